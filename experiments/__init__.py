@@ -1,0 +1,1 @@
+"""The command-line binaries: one module a command."""

@@ -1,0 +1,52 @@
+"""The `tpgn` program, which runs the binary that its first argument names."""
+
+import difflib
+import importlib.metadata
+import runpy
+import sys
+
+COMMANDS = {
+    "caption": "Describe photos",
+    "prepare": "Turn captions and photos into training data",
+    "parse": "Make constituency trees for captions",
+    "pretrain": "Pretrain a TPGN as a sentence autoencoder",
+    "train": "Train a captioner",
+    "evaluate": "Score a model or a results file",
+    "surprisal": "Show how much each rule and word of a parsed caption surprises an R-RNN",
+    "inspect": "Study a TPGN's unbinding vectors",
+    "export": "Write a SavedModel for TF Serving",
+    "benchmark": "Measure training, decoding and backbone speed",
+    "captcha_collect": "Let your team describe photos",
+    "captcha_pool": "Choose the photos that machines caption badly",
+    "captcha_audit": "Measure how often people and machines pass",
+    "captcha_serve": "Run the CAPTCHA",
+}
+
+
+def _usage() -> str:
+    commands = "".join(f"  {name:17}{summary}\n" for name, summary in COMMANDS.items())
+    return (
+        f"Usage: tpgn COMMAND [--flag=value …]\n\nCommands:\n{commands}\n"
+        "`tpgn COMMAND --help` lists a command's flags."
+    )
+
+
+def main() -> None:
+    """Runs `tpgn COMMAND …` exactly as `python -m tpgn_tf.experiments.COMMAND …`."""
+    name = sys.argv[1] if len(sys.argv) > 1 else "--help"
+    if name in ("--help", "-h", "help"):
+        print(_usage())
+    elif name == "--version":
+        print("tpgn-tf", importlib.metadata.version("tpgn-tf"))
+    elif name in COMMANDS:
+        del sys.argv[1]
+        runpy.run_module(f"tpgn_tf.experiments.{name}", run_name="__main__", alter_sys=True)
+    else:
+        close = difflib.get_close_matches(name, COMMANDS, n=1)
+        hint = f"Did you mean `tpgn {close[0]}`?" if close else "See `tpgn --help`."
+        print(f"tpgn: there is no command {name!r}. {hint}", file=sys.stderr)
+        sys.exit(2)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,70 @@
+"""Flags that several commands take. A command calls the ones that it wants, and has only those."""
+
+from pathlib import Path
+
+from absl import flags
+
+import tpgn_tf
+
+
+def model() -> flags.FlagHolder[str]:
+    return flags.DEFINE_string(
+        "model", tpgn_tf.DEFAULT_MODEL, "A run folder, or the name of a bundled model."
+    )
+
+
+def models(purpose: str) -> flags.FlagHolder[list[str]]:
+    return flags.DEFINE_multi_string(
+        "model", [], f"A run folder or bundled model {purpose}. May be repeated."
+    )
+
+
+def backbone_path() -> flags.FlagHolder[str | None]:
+    return flags.DEFINE_string(
+        "backbone_path", None, "A local copy of the backbone's weights, in place of a download."
+    )
+
+
+def data_dir() -> flags.FlagHolder[str]:
+    return flags.DEFINE_string("data_dir", "", "The folder of a prepared data set.")
+
+
+def split(default: str) -> flags.FlagHolder[str]:
+    return flags.DEFINE_enum("split", default, ["train", "val", "test"], "Which photos to use.")
+
+
+def captions() -> flags.FlagHolder[list[str]]:
+    return flags.DEFINE_multi_string(
+        "captions", [], "A COCO, Karpathy, Flickr, CSV or JSON Lines file. May be repeated."
+    )
+
+
+def images() -> flags.FlagHolder[list[str]]:
+    return flags.DEFINE_multi_string(
+        "images", [], "A folder of photos, searched recursively. May be repeated."
+    )
+
+
+def beam_size() -> flags.FlagHolder[int | None]:
+    return flags.DEFINE_integer(
+        "beam_size",
+        None,
+        "Candidates kept in beam search; 1 is greedy. (default: 3, or the model's own choice)",
+        lower_bound=1,
+        upper_bound=64,
+    )
+
+
+def seed() -> flags.FlagHolder[int]:
+    return flags.DEFINE_integer(
+        "seed", 0, "Seeds every random choice.", lower_bound=0, upper_bound=2**31 - 1
+    )
+
+
+def json_output(what: str) -> flags.FlagHolder[bool]:
+    return flags.DEFINE_bool("json", False, f"Print {what}.")
+
+
+def optional_path(holder: flags.FlagHolder[str | None]) -> Path | None:
+    """The value of a flag that may name a file."""
+    return Path(holder.value) if holder.value else None

@@ -1,0 +1,46 @@
+"""Fixtures for every test."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import hypothesis
+import pytest
+
+hypothesis.settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    max_examples=60,
+    suppress_health_check=[hypothesis.HealthCheck.too_slow],
+)
+hypothesis.settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    """The folder that holds flickr8k/, coco_sample/, glove/ and backbone_reference.npz."""
+    if not os.environ.get("TPGN_TEST_DATA"):
+        pytest.skip("TPGN_TEST_DATA is not set")
+    return Path(os.environ["TPGN_TEST_DATA"])
+
+
+@pytest.fixture(scope="session")
+def tpgn():
+    """Runs a command as a user would, and checks its exit status and that it shows no traceback."""
+
+    def run(*arguments, status=0, env=None, **options):
+        result = subprocess.run(
+            [sys.executable, "-m", "tpgn_tf.experiments.dispatcher", *map(str, arguments)],
+            capture_output=True,
+            text=True,
+            env={**os.environ, **(env or {})},
+            **options,
+        )
+        assert "Traceback" not in result.stderr, result.stderr
+        assert result.returncode == status, result.stderr
+        return result
+
+    return run

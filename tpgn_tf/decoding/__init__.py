@@ -1,0 +1,1 @@
+"""Searches for the best captions, through the `Captioner` interface alone. Internal."""

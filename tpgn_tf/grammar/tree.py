@@ -1,0 +1,37 @@
+"""A constituency tree, and its form in Penn brackets."""
+
+import dataclasses
+from collections.abc import Iterator
+
+ROOT = "ROOT"
+_ESCAPES = {"(": "-LRB-", ")": "-RRB-"}
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class Tree:
+    """A phrase with its children, or a part of speech with its word."""
+
+    label: str
+    children: tuple["Tree", ...] = ()
+    word: str | None = None
+
+    def preorder(self) -> Iterator["Tree"]:
+        """Yields every node, each before its children."""
+        stack = [self]
+        while stack:
+            node = stack.pop()
+            yield node
+            stack.extend(reversed(node.children))
+
+    def words(self) -> list[str]:
+        """The leaves, from left to right."""
+        return [node.word for node in self.preorder() if node.word is not None]
+
+    def __str__(self) -> str:
+        inside = " ".join(map(str, self.children)) if self.word is None else escape(self.word)
+        return f"({self.label} {inside})"
+
+
+def escape(word: str) -> str:
+    """Writes a word so that it can stand inside brackets."""
+    return "".join(_ESCAPES.get(character, character) for character in word)

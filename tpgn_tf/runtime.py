@@ -1,0 +1,31 @@
+"""Starts TensorFlow with this project's defaults, and without its banner."""
+
+import os
+import sys
+import tempfile
+
+
+def start_tensorflow() -> None:
+    """Imports TensorFlow and Keras. Variables that the user has set are left alone."""
+    if "tensorflow" in sys.modules:
+        return
+    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")  # Doubles the ResNet's speed on AMD.
+    os.environ["KERAS_BACKEND"] = "tensorflow"
+    wants_logs = os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") != "3"
+
+    # Part of the banner comes from C++ before the log level is read, so catch the descriptor.
+    sys.stderr.flush()
+    with tempfile.TemporaryFile() as banner, os.fdopen(os.dup(2), "wb") as stderr:
+        os.dup2(banner.fileno(), 2)
+        try:
+            import keras  # noqa: F401
+            import tensorflow as tf
+
+            tf.config.list_physical_devices()
+        finally:
+            os.dup2(stderr.fileno(), 2)
+        if wants_logs:
+            banner.seek(0)
+            stderr.write(banner.read())
+        else:
+            tf.get_logger().setLevel("ERROR")

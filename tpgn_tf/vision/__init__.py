@@ -1,0 +1,1 @@
+"""The frozen networks that turn a photo into the feature vector v. Internal."""

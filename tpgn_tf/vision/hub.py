@@ -1,0 +1,66 @@
+"""Backbones from TensorFlow Hub, or from a local SavedModel that follows its conventions."""
+
+import importlib.util
+import os
+import sys
+import types
+import warnings
+from pathlib import Path
+from typing import Any
+
+import keras
+import packaging.version
+import tensorflow as tf
+
+from tpgn_tf.errors import TpgnError
+
+
+class HubBackbone(keras.layers.Layer):
+    """Maps pixels in [0, 1] to a feature vector. Keras 3 rejects `hub.KerasLayer` itself."""
+
+    def __init__(self, handle: str) -> None:
+        super().__init__(trainable=False)
+        try:
+            self.module = _import_hub().load(handle)
+        except Exception as error:  # The hub passes on whatever its downloader or loader raised.
+            raise TpgnError(
+                f"The backbone {handle} could not be loaded ({str(error).strip()[:200]}). Unpack "
+                "its SavedModel into a folder, and point at that with --backbone_path=DIR."
+            ) from None
+        self.handle = handle
+        self.built = True
+
+    def call(self, pixels: Any) -> Any:
+        try:
+            signatures = self.module.signatures
+            run = self.module if callable(self.module) else None
+            features = (run or signatures.get("serving_default") or signatures["default"])(pixels)
+            if isinstance(features, dict):
+                [features] = [features["default"]] if "default" in features else features.values()
+            if features.shape.rank == 4:
+                features = tf.reduce_mean(features, axis=(1, 2))
+            return tf.ensure_shape(features, [None, None])
+        except (KeyError, TypeError, ValueError, tf.errors.InvalidArgumentError):
+            raise TpgnError(
+                f"The backbone {self.handle} does not map a batch of {pixels.shape[1]}-pixel RGB "
+                "photos to one feature vector each. If it takes another size, set --image_size."
+            ) from None
+
+
+def _import_hub() -> Any:
+    # By default the hub keeps downloads in the temporary folder, which a restart empties.
+    os.environ.setdefault("TFHUB_CACHE_DIR", str(Path.home() / ".cache" / "tfhub_modules"))
+    # It imports `parse_version` from pkg_resources, which setuptools 82 removed.
+    lend = "pkg_resources" not in sys.modules and not importlib.util.find_spec("pkg_resources")
+    if lend:
+        stand_in = types.ModuleType("pkg_resources")
+        vars(stand_in)["parse_version"] = packaging.version.parse
+        sys.modules["pkg_resources"] = stand_in
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            import tensorflow_hub
+    finally:
+        if lend:
+            del sys.modules["pkg_resources"]
+    return tensorflow_hub
