@@ -1,0 +1,1 @@
+"""Caption metrics, their confidence intervals, and COCO results files. Internal."""
