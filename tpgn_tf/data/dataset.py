@@ -65,7 +65,9 @@ class Dataset:
             )
         content = FORMAT.read(folder / _FILE)
         photos = [Photo(**photo) for photo in content["photos"]]
-        return cls(folder, BackboneSpec(**content["backbone"]), Vocabulary(content["words"]), photos)
+        return cls(
+            folder, BackboneSpec(**content["backbone"]), Vocabulary(content["words"]), photos
+        )
 
     def save(self) -> None:
         """Writes `dataset.json` atomically."""

@@ -11,6 +11,7 @@ from typing import IO
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
+from tpgn_tf.data import photo_names
 from tpgn_tf.errors import TpgnError
 
 PhotoSource = str | os.PathLike[str] | bytes | Image.Image
@@ -19,10 +20,6 @@ MAX_PIXELS = 150_000_000
 
 # Pillow knows more formats, but some of those start other programs.
 _FORMATS = ["JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "JPEG2000", "PPM"]
-_EXTENSIONS = {
-    *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".gif", ".bmp", ".tif", ".tiff"),
-    *(".avif", ".heic", ".heif", ".jp2", ".ppm", ".pgm"),
-}
 _HEIF_BRANDS = (b"ftypheic", b"ftypheix", b"ftyphevc", b"ftypmif1", b"ftypmsf1")
 
 with contextlib.suppress(ImportError):
@@ -77,7 +74,7 @@ def walk_files(folder: Path) -> Iterator[Path]:
 
 
 def _is_photo(path: Path) -> bool:
-    if path.suffix.lower() in _EXTENSIONS:
+    if photo_names.has_extension(path.name):
         return True
     if not path.is_file():
         return False

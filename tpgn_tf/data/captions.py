@@ -1,0 +1,71 @@
+"""The one reader of caption files. It tells the format from the content."""
+
+import collections
+import dataclasses
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from tpgn_tf import files
+from tpgn_tf.data.caption_formats import flickr, json_file, table
+from tpgn_tf.data.caption_formats.entry import CaptionedPhoto
+from tpgn_tf.errors import TpgnError
+
+__all__ = ["CaptionedPhoto", "clean_caption", "read_captions", "read_captions_with_blanks"]
+
+# METEOR's pipe separates its fields with "|||". Half a surrogate pair cannot be encoded.
+_SEPARATORS = re.compile(r"\|{3,}|[\x00-\x1f\x7f-\x9f\u200b\ufeff\ud800-\udfff]")
+
+
+def clean_caption(text: str) -> str:
+    """Puts a caption on one line, with single spaces.
+
+    >>> clean_caption(" A dog\\r\\nruns ||| fast ")
+    'A dog runs fast'
+    """
+    return " ".join(_SEPARATORS.sub(" ", text).split())
+
+
+def read_captions(paths: Sequence[Path]) -> list[CaptionedPhoto]:
+    """Reads the photos that have a caption, in order of first mention, with cleaned captions.
+
+    Raises:
+      TpgnError: With the file, the place and the mend.
+    """
+    photos = read_captions_with_blanks(paths)
+    for photo in photos:
+        photo.captions = list(filter(None, photo.captions))
+    return [photo for photo in photos if photo.captions]
+
+
+def read_captions_with_blanks(paths: Sequence[Path]) -> list[CaptionedPhoto]:
+    """As `read_captions`, but keeps blank captions, and photos that have no caption."""
+    photos: dict[str, CaptionedPhoto] = {}
+    for path in dict.fromkeys(paths):
+        for entry in _read_file(path):
+            entry.captions = list(map(clean_caption, entry.captions))
+            if (photo := photos.setdefault(entry.name, entry)) is not entry:
+                photo.absorb(entry, str(path))
+
+    # Two files may each number their photos from 0.
+    uses = collections.Counter(str(photo.image_id) for photo in photos.values())
+    return [
+        photo if uses[str(photo.image_id)] == 1 else dataclasses.replace(photo, image_id=photo.name)
+        for photo in photos.values()
+    ]
+
+
+def _read_file(path: Path) -> list[CaptionedPhoto]:
+    if not path.is_file():
+        problem = "is a folder" if path.is_dir() else "no such file"
+        raise TpgnError(f"{path}: {problem}. Point --captions at a file of captions.")
+    if path.suffix.lower() in (".xlsx", ".xls", ".ods", ".numbers", ".parquet"):
+        raise TpgnError(f"{path}: not a text file. Export it as CSV.")
+    text = files.read_text(path)
+    reader = json_file if json_file.fits(text) else flickr if flickr.fits(text) else table
+    entries = list(reader.read(text, path))
+    if not any(clean_caption(caption) for entry in entries for caption in entry.captions):
+        raise TpgnError(f"{path}: holds no captions. Check that it is the right file.")
+    if not any(entry.split for entry in entries):
+        flickr.apply_split_lists(entries, path.parent)
+    return entries

@@ -1,0 +1,112 @@
+"""Matches the names that people write for photos with the names under which things are stored."""
+
+import collections
+import itertools
+import unicodedata
+from collections.abc import Iterable
+
+from tpgn_tf.errors import TpgnError
+
+EXTENSIONS = (
+    *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".gif", ".bmp", ".tif", ".tiff"),
+    *(".avif", ".heic", ".heif", ".jp2", ".ppm", ".pgm"),
+)
+
+_Parts = tuple[str, ...]
+
+
+def has_extension(name: str) -> bool:
+    """Whether `name` ends as a photo's file name does."""
+    return name.lower().endswith(EXTENSIONS)
+
+
+def without_extension(name: str) -> str:
+    """Drops a photo's extension, and leaves any other ending."""
+    return name.rpartition(".")[0] if has_extension(name) else name
+
+
+def canonical(name: str) -> str:
+    """One spelling for names that differ only in slashes, letter case or Unicode form."""
+    return "/".join(_parts(name.casefold()))
+
+
+class NameIndex:
+    """Finds the stored names that a written name may mean.
+
+    A written name may have more folders in front than the stored one, or fewer, but the folders
+    that both have must agree: `cats/1.jpg` never finds `dogs/1.jpg`. One of the two may lack its
+    extension.
+
+    Args:
+      entries: Pairs of a root folder, which may be empty, and a name below it.
+    """
+
+    def __init__(self, entries: Iterable[tuple[str, str]]) -> None:
+        self._entries = list(entries)
+        self._by_ending: dict[_Parts, list[int]] = collections.defaultdict(list)
+        self._by_whole: dict[_Parts, list[int]] = collections.defaultdict(list)
+        self._claims: dict[int, str] = {}
+        for number, (_, name) in enumerate(self._entries):
+            parts = _parts(without_extension(name).casefold())
+            self._by_whole[parts].append(number)
+            for start in range(1, len(parts)):
+                self._by_ending[parts[start:]].append(number)
+
+    def find(self, name: str) -> list[tuple[str, str]]:
+        """The entries that fit `name` best. More than one means that it is ambiguous.
+
+        Raises:
+          TpgnError: An earlier name with other folders led to the same entry.
+        """
+        parts = _parts(without_extension(name).casefold())
+        candidates = list(self._by_ending.get(parts, ()))
+        for start in range(len(parts)):
+            candidates += self._by_whole.get(parts[start:], ())
+        candidates = [n for n in candidates if _extensions_agree(name, self._entries[n][1])]
+        if len(candidates) > 1:
+            fits = {number: self._fit(name, *self._entries[number]) for number in candidates}
+            best = max(fits.values())
+            candidates = [number for number, fit in fits.items() if fit == best]
+        for number in candidates:
+            self._claim(number, name)
+        return [self._entries[number] for number in candidates]
+
+    @staticmethod
+    def _fit(name: str, root: str, stored: str) -> tuple[int, bool, int]:
+        written, below = _parts(without_extension(name)), _parts(without_extension(stored))
+        whole = _parts(root) + below
+        shared = _shared_ending(*([part.casefold() for part in p] for p in (written, whole)))
+        return shared, shared >= len(below), _shared_ending(_parts(name), _parts(stored))
+
+    def _claim(self, number: int, name: str) -> None:
+        earlier = self._claims.setdefault(number, name)
+        if earlier == name:
+            return
+        old, new = (_parts(without_extension(text).casefold()) for text in (earlier, name))
+        if _shared_ending(old, new) < min(len(old), len(new)) or not _extensions_agree(
+            earlier, name
+        ):
+            raise TpgnError(
+                f"The photos {earlier} and {name} both lead to "
+                f"{'/'.join(filter(None, self._entries[number]))}. Give a place that holds each "
+                "under its full name, or spell the two names alike if they are one photo."
+            )
+        if len(new) > len(old):
+            self._claims[number] = name
+
+
+def _parts(name: str) -> _Parts:
+    parts = unicodedata.normalize("NFC", name).replace("\\", "/").split("/")
+    return tuple(part for part in parts if part not in ("", ".", ".."))
+
+
+def _extensions_agree(first: str, second: str) -> bool:
+    extensions = {
+        name.rpartition(".")[2].lower() for name in (first, second) if has_extension(name)
+    }
+    return len(extensions) < 2
+
+
+def _shared_ending(first: Iterable[str], second: Iterable[str]) -> int:
+    pairs = zip(reversed(list(first)), reversed(list(second)), strict=False)
+    return sum(1 for _ in itertools.takewhile(lambda pair: pair[0] == pair[1], pairs))
