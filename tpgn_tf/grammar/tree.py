@@ -4,7 +4,6 @@ import dataclasses
 from collections.abc import Iterator
 
 ROOT = "ROOT"
-_ESCAPES = {"(": "-LRB-", ")": "-RRB-"}
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -34,4 +33,9 @@ class Tree:
 
 def escape(word: str) -> str:
     """Writes a word so that it can stand inside brackets."""
-    return "".join(_ESCAPES.get(character, character) for character in word)
+    return word.replace("(", "-LRB-").replace(")", "-RRB-")
+
+
+def unescape(text: str) -> str:
+    """The inverse of `escape`."""
+    return text.replace("-LRB-", "(").replace("-RRB-", ")")

@@ -1,0 +1,193 @@
+"""Joins captions, features and trees into a data set."""
+
+import dataclasses
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from tpgn_tf import files, progress
+from tpgn_tf.data.caption_formats.entry import RESTVAL, UNLISTED
+from tpgn_tf.data.captions import CaptionedPhoto
+from tpgn_tf.data.dataset import Dataset, Photo
+from tpgn_tf.data.feature_sources import FeatureSource
+from tpgn_tf.data.feature_store import FeatureStore
+from tpgn_tf.data.left_out import LeftOut
+from tpgn_tf.data.splits import Splitter
+from tpgn_tf.data.tokenizer import tokenize
+from tpgn_tf.data.tree_index import TreeIndex
+from tpgn_tf.data.vocabulary import UNKNOWN, Vocabulary
+from tpgn_tf.errors import TpgnError
+from tpgn_tf.grammar.tree_file import read_trees
+
+MAX_WORDS = 100
+_MANY_UNKNOWN = 0.25
+
+
+@dataclasses.dataclass(frozen=True)
+class Recipe:
+    """How to prepare the data.
+
+    Attributes:
+      splitter: Draws the splits that the captions files do not give.
+      keep_restval: Whether Karpathy's `restval` photos train, or are left out.
+      min_count: How often a word must occur in the training captions to enter the vocabulary.
+      vocabulary: A vocabulary to take in place of that one.
+      trees: A file of the captions' trees.
+    """
+
+    splitter: Splitter = dataclasses.field(default_factory=Splitter)
+    keep_restval: bool = True
+    min_count: int = 5
+    vocabulary: Vocabulary | None = None
+    trees: Path | None = None
+
+
+def prepare(
+    captioned: Sequence[CaptionedPhoto], source: FeatureSource, folder: Path, recipe: Recipe
+) -> tuple[Dataset, LeftOut]:
+    """Writes a data set into `folder`, keeping the features that are already there.
+
+    Features can take hours, so every other input is checked before them.
+    """
+    left_out = LeftOut()
+    located = _locate(_wanted(captioned, recipe, left_out), source, left_out)
+    photos = {place: photo for place, entry in located.items() if (photo := _text(entry, left_out))}
+    recipe.splitter.assign(list(photos.values()))
+    vocabulary = _vocabulary(list(photos.values()), recipe)
+    if recipe.trees:
+        _attach_trees(list(photos.values()), recipe.trees)
+
+    with files.sole_writer(folder):
+        kept = _store_features(photos, source, FeatureStore(folder, source.backbone), left_out)
+        if len(kept) < len(photos):
+            vocabulary = _vocabulary(kept, recipe)
+        dataset = Dataset(folder, source.backbone, vocabulary, kept)
+        left_out.write(folder)
+        dataset.save()
+    _warn_if_too_small(dataset, recipe)
+    return dataset, left_out
+
+
+def _wanted(
+    captioned: Sequence[CaptionedPhoto], recipe: Recipe, left_out: LeftOut
+) -> Iterator[CaptionedPhoto]:
+    for entry in captioned:
+        if entry.split == UNLISTED:
+            left_out.add("in no split list", entry.name, entry.captions)
+        elif entry.split == RESTVAL and not recipe.keep_restval:
+            left_out.add("restval", entry.name, entry.captions)
+        elif not entry.captions:
+            left_out.add("blank", entry.name, [""])
+        else:
+            split = "train" if entry.split == RESTVAL else entry.split
+            yield CaptionedPhoto(entry.name, entry.image_id, split, list(entry.captions))
+
+
+def _locate(
+    entries: Iterator[CaptionedPhoto], source: FeatureSource, left_out: LeftOut
+) -> dict[str, CaptionedPhoto]:
+    """Finds each photo, and joins the entries that spell one photo's name in different ways."""
+    located: dict[str, CaptionedPhoto] = {}
+    missing = []
+    for entry in entries:
+        if (place := source.locate(entry)) is None:
+            missing.append(entry.name)
+            left_out.add("photo missing", entry.name, entry.captions)
+        elif located.setdefault(place, entry) is not entry:
+            located[place].absorb(entry, place)
+    if len(missing) > len(located):
+        raise TpgnError(
+            f"{len(missing):,} of {len(missing) + len(located):,} photos, such as {missing[0]}, "
+            f"were not found in {source.description}. Point the flag at the photos that the "
+            "captions name."
+        )
+    return located
+
+
+def _text(entry: CaptionedPhoto, left_out: LeftOut) -> Photo | None:
+    """The photo with its usable captions. Its features and trees are still to come."""
+    photo = Photo(entry.name, entry.image_id, None, entry.split or "", -1, [], [], [])
+    for caption in entry.captions:
+        tokens = tokenize(caption)
+        if not tokens:
+            left_out.add("blank", entry.name, [caption])
+        elif len(tokens) > MAX_WORDS:
+            left_out.add(f"over {MAX_WORDS} words", entry.name, [caption])
+        else:
+            photo.captions.append(caption)
+            photo.tokens.append(" ".join(tokens))
+            photo.trees.append(None)
+    return photo if photo.captions else None
+
+
+def _training_sentences(photos: list[Photo]) -> Iterator[list[str]]:
+    return (text.split(" ") for photo in photos if photo.split == "train" for text in photo.tokens)
+
+
+def _vocabulary(photos: list[Photo], recipe: Recipe) -> Vocabulary:
+    if not photos:
+        raise TpgnError(
+            f"No caption is usable: each is blank, has over {MAX_WORDS} words, or belongs to a "
+            "photo that is left out. Check --captions and --restval."
+        )
+    if not any(photo.split == "train" for photo in photos):
+        raise TpgnError(
+            f"None of the {len(photos):,} photos is in the train split. Add --captions for "
+            "training photos, or lower --val_share and --test_share."
+        )
+    if recipe.vocabulary:
+        return recipe.vocabulary
+    vocabulary = Vocabulary.from_sentences(_training_sentences(photos), recipe.min_count)
+    if not vocabulary.words:
+        raise TpgnError(
+            f"No word occurs {recipe.min_count} times in the training captions. Lower --min_count, "
+            "or add captions."
+        )
+    return vocabulary
+
+
+def _attach_trees(photos: list[Photo], path: Path) -> None:
+    index = TreeIndex(progress.bar(read_trees(path), desc="Trees", unit=" trees", delay=2))
+    for photo in photos:
+        photo.trees = [index.find(photo.name, tokens.split(" ")) for tokens in photo.tokens]
+    if not any(any(photo.trees) for photo in photos):
+        raise TpgnError(
+            f"{path}: no tree has the words of a caption, such as {photos[0].captions[0]!r}. "
+            "Make trees for these captions with `tpgn parse`."
+        )
+
+
+def _store_features(
+    photos: dict[str, Photo], source: FeatureSource, store: FeatureStore, left_out: LeftOut
+) -> list[Photo]:
+    outcomes = source.fill(store, list(photos))
+    kept = []
+    for place, photo in photos.items():
+        if isinstance(outcome := outcomes[place], TpgnError):
+            progress.warn(str(outcome))
+            left_out.add("photo broken", photo.name, photo.captions, str(outcome))
+        else:
+            photo.row, photo.path = outcome, place if source.places_are_paths else None
+            kept.append(photo)
+    if 2 * len(kept) < len(photos):
+        raise TpgnError(
+            f"{len(photos) - len(kept):,} of {len(photos):,} photos in {source.description} "
+            "cannot be read, for the reasons above. Copy or download them again."
+        )
+    return kept
+
+
+def _warn_if_too_small(dataset: Dataset, recipe: Recipe) -> None:
+    if recipe.splitter.val_share and not any(photo.split == "val" for photo in dataset.photos):
+        progress.warn(
+            "no photo fell into the val split, by which training chooses its best checkpoint. "
+            "Raise --val_share, or add photos."
+        )
+    unknown = total = 0
+    for sentence in _training_sentences(dataset.photos):
+        unknown += dataset.vocabulary.encode(sentence).count(UNKNOWN)
+        total += len(sentence)
+    if unknown > _MANY_UNKNOWN * total:
+        mend = "Check --vocabulary" if recipe.vocabulary else "Lower --min_count, or add captions"
+        progress.warn(
+            f"{unknown / total:.0%} of the training text is not in the vocabulary. {mend}."
+        )
