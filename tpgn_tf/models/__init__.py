@@ -1,0 +1,1 @@
+"""The papers' models and their baselines, behind the interface in `captioner`. Internal."""
