@@ -1,5 +1,6 @@
 """What every binary does around its `main`: flags, help, and errors without a traceback."""
 
+import io
 import os
 import sys
 import textwrap
@@ -17,6 +18,8 @@ FLAGS = flags.FLAGS
 def run(main: Callable[[list[str]], int | None], takes_arguments: bool = False) -> NoReturn:
     """Parses the flags, calls `main` with the other arguments, and exits with what it returns."""
     name = "tpgn " + Path(sys.argv[0]).stem
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Any caption or file name prints in any locale.
+        sys.stdout.reconfigure(errors="backslashreplace")
     if {"--help", "-h", "--helpfull"} & set(sys.argv[1:]):
         print(_help())
         sys.exit(0)
@@ -59,5 +62,8 @@ def _help() -> str:
             default = "" if flag.default in (None, False, [], "") else f" (default: {flag.default})"
             default = " (default: 0)" if flag.default == 0 and not flag.boolean else default
             text = " ".join(flag.help.split("\n    repeat this option")[0].rstrip(";").split())
-            lines += [f"  --{flag.name}", textwrap.indent(textwrap.fill(text + default, 90), " " * 6)]
+            lines += [
+                f"  --{flag.name}",
+                textwrap.indent(textwrap.fill(text + default, 90), " " * 6),
+            ]
     return "\n".join(lines)

@@ -5,11 +5,17 @@ import sys
 import tempfile
 
 
-def start_tensorflow() -> None:
-    """Imports TensorFlow and Keras. Variables that the user has set are left alone."""
+def start_tensorflow(training: bool = False) -> None:
+    """Imports TensorFlow and Keras. Variables that the user has set are left alone.
+
+    Args:
+      training: Turns oneDNN on, which TensorFlow leaves off on AMD processors. Its matrix products
+        are faster there, but it can take over a minute to set up the convolutions for one photo.
+    """
     if "tensorflow" in sys.modules:
         return
-    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")  # Doubles the ResNet's speed on AMD.
+    if training:
+        os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
     os.environ["KERAS_BACKEND"] = "tensorflow"
     wants_logs = os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") != "3"
 

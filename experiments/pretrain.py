@@ -1,0 +1,18 @@
+"""Pretrains TPGN's decoder as a sentence autoencoder, without photos (the paper's Fig. 3).
+
+    tpgn pretrain --data_dir=DIR --run_dir=RUN [--preset=NAME] [--glove=FILE]
+
+Continue with `tpgn train --init_from=RUN`. It reports how many validation words the autoencoder
+gets right, beside the same figure with z shuffled between sentences.
+"""
+
+from tpgn_tf.experiments import command, training_flags
+from tpgn_tf.models.spec import AUTOENCODER
+
+
+def main(_: list[str]) -> None:
+    training_flags.run(architecture=AUTOENCODER, select_by="loss")
+
+
+if __name__ == "__main__":
+    command.run(main)

@@ -1,0 +1,29 @@
+"""How to train. Imports no TensorFlow."""
+
+import dataclasses
+
+OBJECTIVES = ("likelihood", "self_critical")
+SCHEDULES = ("exponential", "halving")
+
+
+@dataclasses.dataclass(frozen=True)
+class TrainConfig:
+    """A run's settings. `tpgn train --help` explains each."""
+
+    objective: str = "likelihood"
+    epochs: int = 20
+    batch_size: int = 128
+    learning_rate: float = 2e-3
+    schedule: str = "exponential"
+    decay: float = 0.9
+    clip_norm: float = 5.0
+    l2: float = 0.0
+    average: float = 0.995
+    select_by: str = "cider"
+    patience: int = 4
+    samples: int = 4
+    seed: int = 0
+
+
+# These only say when to stop, so a run may be resumed with other values.
+EXTENDABLE = ("epochs", "patience")

@@ -1,0 +1,58 @@
+"""Rennie et al., "Self-critical Sequence Training for Image Captioning"."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from tpgn_tf.data.dataset import Photo
+from tpgn_tf.data.vocabulary import END, SPECIAL_TOKENS
+from tpgn_tf.decoding.decoder import Decoder
+from tpgn_tf.decoding.options import DecodingOptions
+from tpgn_tf.metrics.cider import CiderD
+from tpgn_tf.models.captioner import Captioner
+from tpgn_tf.models.examples import Batch
+from tpgn_tf.training.validation import scored_tokens
+
+
+class SelfCritical:
+    """Makes batches of the model's own samples, each weighted by how far it beats greedy decoding.
+
+    The gradient of the weighted -log P is then the paper's policy gradient, so the likelihood
+    trainer serves unchanged. The reward is CIDEr-D with the end token as a word: without it, a
+    model learns to stop on a common n-gram such as "with a".
+    """
+
+    def __init__(
+        self, model: Captioner, features: np.ndarray, photos: Sequence[Photo], samples: int
+    ) -> None:
+        self._features, self._rows = features, np.array([photo.row for photo in photos])
+        self._samples, self._tokens = samples, model.spec.vocabulary.tokens
+        self._sampler, self._greedy = (
+            Decoder(model, DecodingOptions.for_model(model.spec.config, decoder="sample", top_k=k))
+            for k in (0, 1)
+        )
+        end = SPECIAL_TOKENS[END]
+        self._cider = CiderD(
+            [[[*scored_tokens(t.split(" ")), end] for t in photo.tokens] for photo in photos]
+        )
+
+    def reward(self, photo: int, words: np.ndarray) -> float:
+        """CIDEr-D of padded word ids, for the photo with this index."""
+        return self._cider.score(photo, scored_tokens([self._tokens[w] for w in words[words > 0]]))
+
+    def batch(self, photos: np.ndarray, seed: Sequence[int]) -> Batch:
+        """Samples captions for the photos with these indices."""
+        features = np.asarray(self._features[self._rows[photos]], np.float32)
+        steps, each = self._sampler.steps, self._samples
+        greedy = self._greedy.draw(features, np.zeros((len(photos), steps), np.float32))
+        baseline = list(map(self.reward, photos, greedy.actions.numpy()[:, 0]))
+
+        features = features.repeat(each, axis=0)
+        draws = np.random.default_rng([*seed, photos[0]]).random((len(features), steps), np.float32)
+        words = self._sampler.draw(features, draws).actions.numpy()[:, 0]
+        rewards = np.array(list(map(self.reward, photos.repeat(each), words)))
+        return {
+            "features": features,
+            "words": words[:, : (words > 0).sum(axis=1).max()],
+            "weights": (rewards - np.repeat(baseline, each)).astype(np.float32),
+        }

@@ -1,0 +1,59 @@
+"""What a run writes for people to read: TensorBoard's curves and captions, and `history.json`."""
+
+import dataclasses
+import html
+import re
+from pathlib import Path
+
+import tensorflow as tf
+
+from tpgn_tf.formats import Format
+from tpgn_tf.training.config import TrainConfig
+from tpgn_tf.training.history import History
+from tpgn_tf.training.validation import Validation
+
+FORMAT = Format("tpgn-tf history", 1)
+HISTORY_FILE = "history.json"
+_SAMPLE_PHOTOS = 8
+
+
+class Summaries:
+    """Writes into one run folder."""
+
+    def __init__(self, run_dir: Path) -> None:
+        self._run_dir = run_dir
+        self._writer = tf.summary.create_file_writer(str(run_dir))
+
+    def scalars(self, group: str, values: dict[str, float], step: int) -> None:
+        """Adds a point to each curve."""
+        with self._writer.as_default(step):
+            for name, value in values.items():
+                tf.summary.scalar(f"{group}/{name}", value)
+
+    def epoch(self, history: History, config: TrainConfig, validation: Validation) -> None:
+        """Records the epoch that has just been judged."""
+        scores = {name: v for name, v in history.epochs[-1].items() if not name.startswith("train")}
+        self.scalars("validation", scores, history.step)
+        rows = [
+            "|".join(map(_literal, [photo.name, caption.text, photo.captions[0]]))
+            for photo, caption in zip(
+                validation.photos[:_SAMPLE_PHOTOS], validation.captions, strict=False
+            )
+        ]
+        if rows:
+            with self._writer.as_default(history.step):
+                table = ["Photo|Caption|A reference", "---|---|---", *rows]
+                tf.summary.text("validation/captions", "\n".join(table))
+        self._writer.flush()
+        content = {
+            "model": dataclasses.asdict(validation.model.spec.config),
+            "training": dataclasses.asdict(config),
+            "best_epoch": history.best_epoch(config) + 1,
+            "epochs": history.epochs,
+        }
+        FORMAT.write(self._run_dir / HISTORY_FILE, content, indent=2)
+
+
+def _literal(text: str) -> str:
+    """TensorBoard reads text as Markdown."""
+    return re.sub(r"[\\`*_\[\]|\n]", lambda m: f"&#{ord(m[0])};", html.escape(text, quote=False))

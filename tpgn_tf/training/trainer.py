@@ -1,0 +1,149 @@
+"""The training loop."""
+
+import functools
+import math
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tpgn_tf import progress
+from tpgn_tf.data.dataset import Dataset
+from tpgn_tf.errors import TpgnError
+from tpgn_tf.models import storage
+from tpgn_tf.models.captioner import SentenceModel
+from tpgn_tf.models.examples import Batch, Examples
+from tpgn_tf.training import distribution, order
+from tpgn_tf.training.checkpoint import Checkpoint
+from tpgn_tf.training.self_critical import SelfCritical
+from tpgn_tf.training.step import TrainStep
+from tpgn_tf.training.summaries import Summaries
+from tpgn_tf.training.validation import Validation
+
+EpochHook = Callable[[SentenceModel, int], None]
+
+_STEPS_PER_SUMMARY = 20
+
+
+class Trainer:
+    """Continues a run from a checkpoint. A new run starts from one with no optimizer state.
+
+    Every process of a job trains. Only the chief validates, prints and writes.
+
+    Args:
+      checkpoint_seconds: The time between checkpoints within an epoch.
+      on_epoch: Called with the validated model and the epoch's number, from 1.
+    """
+
+    def __init__(
+        self,
+        start: Checkpoint,
+        examples: Examples,
+        dataset: Dataset,
+        run_dir: Path,
+        strategy: Any,
+        checkpoint_seconds: float,
+        on_epoch: EpochHook | None,
+    ) -> None:
+        self._state, self._config, self._history = start, start.config, start.history
+        self._examples, self._run_dir, self._strategy = examples, run_dir, strategy
+        self._checkpoint_seconds, self._on_epoch = checkpoint_seconds, on_epoch
+        self._chief = distribution.is_chief(strategy)
+        with strategy.scope():
+            self._model = storage.restore({"model": start.spec.to_json()}, start.arrays, run_dir)
+
+        config = self._config
+        self._lengths, self._batch_size = examples.words.lengths, config.batch_size
+        self._words_per_batch = float(self._lengths.mean()) * min(config.batch_size, len(examples))
+        self._step = TrainStep(self._model, config, strategy, self._words_per_batch)
+        if start.history.step:
+            self._step.optimizer.restore(start.arrays)
+        self._critic = None
+        if config.objective == "self_critical":  # An epoch goes over photos, not captions.
+            photos = dataset.split("train")
+            self._critic = SelfCritical(self._model, dataset.features, photos, config.samples)
+            self._lengths = np.zeros(len(photos))
+            self._batch_size = max(1, config.batch_size // config.samples)
+        if self._chief:
+            self._validation = Validation(start.spec, dataset)
+            self._summaries = Summaries(run_dir)
+
+    def run(self) -> None:
+        """Trains until a rule says to stop."""
+        history = self._history
+        while not history.reason_to_stop(self._config):
+            train_loss = self._train_epoch()
+            scores = self._validate()
+            history.epochs.append({**scores, "train_loss": train_loss})
+            history.batch, history.loss = 0, 0.0
+            if self._chief:
+                self._record_epoch()
+
+    def _collate(self, indices: np.ndarray) -> Batch:
+        if self._critic:
+            return self._critic.batch(indices, [self._config.seed, self._history.step])
+        return self._examples.batch(indices)
+
+    def _train_epoch(self) -> float:
+        config, history, epoch = self._config, self._history, len(self._history.epochs)
+        batches = order.epoch_batches(self._lengths, self._batch_size, config.seed, epoch)
+        rate, saved_at = history.learning_rate(config), time.monotonic()
+        bar = functools.partial(progress.bar, total=len(batches), unit="batch", leave=False)
+        for indices in bar(
+            batches[history.batch :],
+            initial=history.batch,
+            desc=f"epoch {epoch + 1}",
+            disable=not self._chief,
+        ):
+            loss, norm = self._step(self._collate, indices, rate, history.step)
+            self._require_finite(loss + norm)
+            history.step, history.batch = history.step + 1, history.batch + 1
+            history.loss += loss
+            if not self._chief:
+                continue
+            if history.step % _STEPS_PER_SUMMARY == 1:
+                words = self._lengths[indices].sum() or self._words_per_batch
+                values = {"loss": loss / words, "gradient_norm": norm, "learning_rate": rate}
+                self._summaries.scalars("train", values, history.step)
+            if time.monotonic() - saved_at >= self._checkpoint_seconds:
+                self._save_checkpoint()
+                saved_at = time.monotonic()
+        return history.loss / len(self._examples.words.values)
+
+    def _validate(self) -> dict[str, float]:
+        scores = {}
+        if self._chief:
+            weights = storage.weights_of(self._model) | self._step.optimizer.averages()
+            scores = self._validation(weights)
+        deciding = [scores.get("loss", 0.0), scores.get("cider", 0.0)]
+        loss, cider = distribution.from_chief(self._strategy, deciding)
+        self._require_finite(loss)
+        return scores or {"loss": loss, "cider": cider}
+
+    def _record_epoch(self) -> None:
+        """The checkpoint comes last, so whatever a kill interrupts here is done again."""
+        history, epoch = self._history, len(self._history.epochs)
+        is_best = history.best_epoch(self._config) == epoch - 1
+        if is_best:
+            storage.save(self._validation.model, self._run_dir)
+        self._summaries.epoch(history, self._config, self._validation)
+        if self._on_epoch:
+            self._on_epoch(self._validation.model, epoch)
+        self._save_checkpoint()
+        figures = "  ".join(f"{name} {value:.3f}" for name, value in history.epochs[-1].items())
+        progress.say(f"epoch {epoch}  {figures}{'  (best)' if is_best else ''}")
+
+    def _save_checkpoint(self) -> None:
+        self._state.arrays = storage.weights_of(self._model) | self._step.optimizer.state()
+        if all(np.isfinite(array).all() for array in self._state.arrays.values()):
+            self._state.write(self._run_dir)
+
+    def _require_finite(self, value: float) -> None:
+        if not math.isfinite(value):
+            raise TpgnError(
+                f"{self._run_dir}: the loss is not finite at step {self._history.step + 1}. The "
+                "last good checkpoint and the best model are kept. Try a lower --learning_rate "
+                "in a new --run_dir."
+            )

@@ -1,0 +1,65 @@
+"""A GloVe vector for every token of a TPGN's vocabulary."""
+
+import hashlib
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from tpgn_tf import progress
+from tpgn_tf.data.dataset import Photo
+from tpgn_tf.data.glove import read_glove
+from tpgn_tf.data.glove_fitting import fit_glove
+from tpgn_tf.data.vocabulary import END, START, Vocabulary
+from tpgn_tf.errors import TpgnError
+from tpgn_tf.models.spec import ModelConfig, WordVectors
+
+FITTED_WIDTH = 50
+
+
+def from_file(
+    path: Path, vocabulary: Vocabulary, config: ModelConfig, seed: int, parent: Vocabulary | None
+) -> tuple[np.ndarray, WordVectors, str]:
+    """Reads vectors [tokens, width]. A token that the file lacks gets a random one of like scale.
+
+    Returns:
+      The vectors, their record, and the digest that the `parent` vocabulary alone would have.
+    """
+    found = read_glove(path, vocabulary.words)
+    known = np.stack(list(found.values()))
+    width = known.shape[1]
+    if width > config.d**2:
+        raise TpgnError(
+            f"{path}: its vectors have {width} values, and the fillers only d² = {config.d**2}. "
+            f"Raise --d to {int(np.ceil(np.sqrt(width)))} or more, or use narrower vectors."
+        )
+    noise = np.random.default_rng(seed).standard_normal((len(vocabulary), width))
+    vectors = known.mean(axis=0) + _spread(known) * noise
+    vectors[vocabulary.encode(found)] = known
+
+    def digest(words: Sequence[str]) -> str:
+        return hashlib.sha1(b"".join(found[w].tobytes() for w in words if w in found)).hexdigest()
+
+    record = WordVectors(width, path.name, digest(vocabulary.words), seed)
+    return vectors, record, digest(parent.words if parent else ())
+
+
+def from_captions(
+    photos: Sequence[Photo], vocabulary: Vocabulary, config: ModelConfig, seed: int
+) -> tuple[np.ndarray, WordVectors]:
+    """Fits vectors on the training captions: d² wide when tied, and at most half that otherwise."""
+    width = config.d**2 if config.deembedding == "tied" else min(FITTED_WIDTH, config.d**2 // 2)
+    progress.say(f"Fitting {width}-wide GloVe vectors on the training captions.")
+    captions = (tokens.split(" ") for photo in photos for tokens in photo.tokens)
+    sentences = [[START, *vocabulary.encode(words), END] for words in captions]
+    return fit_glove(sentences, len(vocabulary), width, seed), WordVectors(width, seed=seed)
+
+
+def stand_ins(table: np.ndarray, size: int, seed: int) -> np.ndarray:
+    """Extends a table to `size` rows with random vectors of its own mean and scale."""
+    noise = np.random.default_rng(seed).standard_normal((size - len(table), table.shape[1]))
+    return np.vstack([table, table.mean(axis=0) + _spread(table) * noise])
+
+
+def _spread(vectors: np.ndarray) -> float:
+    return float(np.sqrt(vectors.var(axis=0).mean()) or np.abs(vectors).mean())
