@@ -13,8 +13,12 @@ from tpgn_tf.errors import TpgnError
 
 __all__ = ["CaptionedPhoto", "clean_caption", "read_captions", "read_captions_with_blanks"]
 
-# METEOR's pipe separates its fields with "|||". Half a surrogate pair cannot be encoded.
-_SEPARATORS = re.compile(r"\|{3,}|[\x00-\x1f\x7f-\x9f\u200b\ufeff\ud800-\udfff]")
+_SEPARATORS = re.compile(
+    r"\|{3,}"  # What METEOR's pipe puts between its fields
+    r"|\x1b\[[\d;]*m"  # A terminal's colour code
+    r"|[\x00-\x1f\x7f-\x9f\u200b\ufeff]"  # Control and zero-width characters
+    r"|[\ud800-\udfff]"  # Half of a surrogate pair, which cannot be encoded
+)
 
 
 def clean_caption(text: str) -> str:

@@ -109,6 +109,10 @@ def _lines(file: IO[bytes], path: Path) -> Iterator[tuple[int, bytes]]:
     for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_BYTES), b""), start=1):
         if len(line) == MAX_LINE_BYTES or b"\0" in line:
             raise TpgnError(f"{path}, line {number}: binary, UTF-16, or over 1 MiB long. {_FORMAT}")
+        if b"\r" in line.strip():
+            raise TpgnError(
+                f"{path}, line {number}: has a bare carriage return. End lines with LF."
+            )
         if line := line.removeprefix(codecs.BOM_UTF8).strip():
             yield number, line
 

@@ -25,7 +25,9 @@ FULL_STOPS = {".", "!", "。", "।"}
 # Applied in order to the tokens joined by spaces, with one more space at each end. An export runs
 # these same patterns in its graph, so they keep to the syntax that Python and RE2 share.
 DETOKENIZING_RULES = (
+    (r" ' ((?:[^' ]+ ){0,2}[^' ]+) ' ", r" '\1' "),  # Further apart, they may be possessives.
     (rf" ({_CLITIC}|') ", r"\1 "),
+    (rf" ({_CLITIC}) ", r"\1 "),  # The second of two in a row: should n't 've
     (r' " ([^"]*) "', r' "\1"'),
     (r" ([,.;:!?%)\]}])", r"\1"),
     (r"([(\[{$#¿¡]) ", r"\1"),

@@ -22,6 +22,7 @@ _TREEBANK_SPELLINGS = {
     **{"``": '"', "''": '"', "`": "'"},
 }
 _KEY = re.compile(r"\s*([^\s(][^\t]*|[^\t]*#\d+ *)\t|\s*([^\s(]\S*#\d+) ")
+_SPREADSHEET_CELL = re.compile(r'"(\(.*\))"\s*')
 _NO_PARSE = re.compile(r"\s*\(\s*(?:\(\s*\)\s*)?\)\s*")
 
 
@@ -51,7 +52,7 @@ def read_trees(path: Path) -> Iterator[KeyedTree]:
                 parse_tree(str(tree))  # The root that was added counts towards the depth.
         except TpgnError as error:
             raise TpgnError(f"{path}, line {number}: {error}") from None
-        yield KeyedTree(key and re.sub(r"#\d+$", "", key.strip()), tree)
+        yield KeyedTree(key and re.sub(r"#\d+$", "", key.strip(' "')), tree)
 
 
 def normalise(tree: Tree) -> Tree:
@@ -84,6 +85,8 @@ def _records(lines: list[str], path: Path) -> Iterator[tuple[int, str | None, st
             start, key = number, None
             if match := _KEY.match(line):
                 key, line = match[1] or match[2], line[match.end() :]
+            if quoted := _SPREADSHEET_CELL.fullmatch(line):
+                line = quoted[1].replace('""', '"')
             if not line.strip() or (line.startswith("#") and not key):
                 continue
         elif "#" in line and (match := _KEY.match(line)) and re.search(r"#\d+\s*$", match[0]):

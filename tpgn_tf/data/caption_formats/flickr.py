@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from tpgn_tf import files
+from tpgn_tf import files, progress
 from tpgn_tf.data import photo_names
 from tpgn_tf.data.caption_formats.entry import UNLISTED, CaptionedPhoto, read_split
 from tpgn_tf.data.lines import split_lines
@@ -23,9 +23,12 @@ def fits(text: str) -> bool:
 
 def read(text: str, path: Path) -> Iterator[CaptionedPhoto]:
     """Yields an entry for each line."""
+    tabbed = []
     for number, line in enumerate(split_lines(text), start=1):
         if match := _LINE.fullmatch(line.strip()):
             name, caption = match[1].strip(), match[2] or ""
+            if "\t" in caption.strip():
+                tabbed.append(number)
             if quoted := _SPREADSHEET_CELL.fullmatch(caption):
                 caption = quoted[1].replace('""', '"')
             yield CaptionedPhoto(name, name, None, [caption])
@@ -34,6 +37,11 @@ def read(text: str, path: Path) -> Iterator[CaptionedPhoto]:
                 f"{path}, line {number}: expected `photo.jpg#0`, a tab and a caption, but found "
                 f"{line[:60]!r}. Mend that line, or join it to the one above."
             )
+    if tabbed:
+        progress.warn(
+            f"{path}: {len(tabbed):,} lines have a second tab, the first at line {tabbed[0]}. "
+            "What follows it was read as part of the caption."
+        )
 
 
 def apply_split_lists(entries: list[CaptionedPhoto], folder: Path) -> None:

@@ -1,0 +1,46 @@
+"""Makes a constituency tree for each English caption, for `tpgn prepare --trees`.
+
+    pip install '.[parse]' && python -m nltk.downloader bllip_wsj_no_aux
+    tpgn parse --captions=captions.csv --trees=trees.tsv
+
+Stopped and run again, it keeps the trees that it has.
+"""
+
+import os
+from pathlib import Path
+
+from absl import flags
+
+from tpgn_tf.data import tree_making
+from tpgn_tf.data.captions import read_captions
+from tpgn_tf.experiments import command, shared_flags
+from tpgn_tf.grammar import parser
+
+_CAPTIONS = shared_flags.captions()
+_TREES = flags.DEFINE_string("trees", "", "The file to write.")
+_PARSER_MODEL = flags.DEFINE_string(
+    "parser_model",
+    None,
+    "A BLLIP model's folder. (default: one that NLTK or bllipparser has downloaded)",
+)
+_JOBS = flags.DEFINE_integer(
+    "jobs",
+    min(4, os.cpu_count() or 1),
+    "How many parsers to run. Each holds the model in memory.",
+    lower_bound=1,
+    upper_bound=256,
+)
+
+
+def main(_: list[str]) -> None:
+    command.need(_CAPTIONS, _TREES)
+    sources, path = list(map(Path, _CAPTIONS.value)), Path(_TREES.value)
+    if path.resolve() in map(Path.resolve, sources):
+        raise flags.Error("--trees would overwrite the captions. Name a new file")
+    model = parser.find_model(shared_flags.optional_path(_PARSER_MODEL))
+    trees, without = tree_making.write_trees(read_captions(sources), model, path, _JOBS.value)
+    print(f"Wrote {trees:,} trees to {path}. Captions without a tree: {without:,}.")
+
+
+if __name__ == "__main__":
+    command.run(main)

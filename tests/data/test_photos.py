@@ -1,0 +1,94 @@
+import io
+import struct
+import zlib
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from tpgn_tf.data.photos import find_photos, read_photo
+from tpgn_tf.errors import TpgnError
+
+PIXELS = np.dstack([*np.mgrid[0:240:10, 0:240:6], np.full((24, 40), 90)]).astype(np.uint8)
+PHOTO = Image.fromarray(PIXELS)
+
+
+def encoded(image, form, **options):
+    file = io.BytesIO()
+    image.save(file, form, **options)
+    return file.getvalue()
+
+
+def difference(source, expected=PIXELS):
+    return np.abs(np.asarray(read_photo(source)).astype(int) - expected).mean()
+
+
+@pytest.mark.parametrize("form", ["PNG", "BMP", "TIFF", "WEBP"])
+@pytest.mark.parametrize("mode", ["RGB", "RGBA"])
+def test_lossless_forms_are_exact_under_any_extension(tmp_path, form, mode):
+    (path := tmp_path / "Été (1).jpg").write_bytes(
+        encoded(PHOTO.convert(mode), form, lossless=True)
+    )
+    assert difference(path) == 0
+
+
+@pytest.mark.parametrize(("mode", "form"), [("CMYK", "JPEG"), ("RGB", "JPEG"), ("RGB", "GIF")])
+def test_lossy_forms_keep_their_colours(mode, form):
+    assert difference(encoded(PHOTO.convert(mode), form, progressive=True)) < 6
+
+
+def test_heic_is_read_with_its_plugin():
+    pytest.importorskip("pillow_heif")
+    assert difference(encoded(PHOTO, "HEIF", quality=95)) < 6
+
+
+@pytest.mark.parametrize("form", ["PNG", "TIFF", "JPEG"])
+def test_a_photo_is_turned_upright(form):
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    assert difference(encoded(PHOTO.transpose(Image.Transpose.ROTATE_90), form, exif=exif)) < 4
+
+
+def test_sixteen_bits_are_scaled():
+    grey = Image.fromarray(PIXELS[..., 0].astype(np.uint16) * 257)
+    assert difference(encoded(grey, "PNG"), PIXELS[..., :1]) == 0
+
+
+def test_transparency_lies_over_white():
+    assert difference(Image.new("RGBA", (2, 2), (0, 0, 0, 0)), 255) == 0
+    assert difference(encoded(Image.new("P", (2, 2)), "PNG", transparency=0), 255) == 0
+
+
+def png_of_size(side):
+    content = encoded(PHOTO, "PNG")
+    header = b"IHDR" + struct.pack(">II", side, side) + content[24:29]
+    return content[:12] + header + struct.pack(">I", zlib.crc32(header)) + content[33:]
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (b"", "empty"),
+        (b"<html>Not found</html>", "web page"),
+        (encoded(PHOTO, "JPEG")[:-40], "cut short"),
+        (b"plain text", "not a photo"),
+        (png_of_size(13_000), "150 megapixels"),
+        (png_of_size(60_000), "150 megapixels"),
+    ],
+    ids=range(6),
+)
+@pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")
+def test_a_broken_photo_is_named_with_the_cause(tmp_path, content, cause):
+    (path := tmp_path / "bad.jpg").write_bytes(content)
+    with pytest.raises(TpgnError, match=f"bad.jpg: .*{cause}"):
+        read_photo(path)
+
+
+def test_a_folder_is_searched_for_photos_alone(tmp_path):
+    (tmp_path / "sub").mkdir()
+    (tmp_path / "sub/loop").symlink_to(tmp_path)
+    for name in ("b.JPG", "sub/bare", "._b.JPG"):
+        (tmp_path / name).write_bytes(encoded(PHOTO, "PNG"))
+    for name in ("a.jpg", ".DS_Store", "Thumbs.db", "notes.txt"):
+        (tmp_path / name).write_text("words")
+    assert find_photos([tmp_path]) == [tmp_path / name for name in ("a.jpg", "b.JPG", "sub/bare")]
