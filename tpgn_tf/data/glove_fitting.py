@@ -17,7 +17,8 @@ import scipy.sparse
 
 _WINDOW = 10
 _X_MAX, _ALPHA = 100, 0.75
-_STEPS = 40
+# A step's time grows with the number of pairs, so a large corpus gets fewer steps.
+_FEWEST_STEPS, _MOST_STEPS, _PAIR_VISITS = 25, 40, 150_000_000
 _BLOCK_ROWS = 256
 # Above this share of filled cells, one dense product is faster than a product for each pair.
 _DENSE_SHARE = 0.01
@@ -72,12 +73,13 @@ def factorise(
 
     errors = counts.copy()
     mean, square = np.zeros_like(tables), np.zeros_like(tables)
-    for step in range(1, _STEPS + 1):
+    steps = min(_MOST_STEPS, max(_FEWEST_STEPS, _PAIR_VISITS // max(counts.nnz, 1)))
+    for step in range(1, steps + 1):
         errors.data = weights * (_products(counts, words, contexts) - targets)
         gradient = np.stack([errors @ contexts, errors.T @ words])
         mean += 0.3 * (gradient - mean)
         square += 0.1 * (gradient**2 - square)
-        pace = (1 - (step - 1) / _STEPS) * (1 - 0.9**step) ** 0.5 / (1 - 0.7**step)
+        pace = (1 - (step - 1) / steps) * (1 - 0.9**step) ** 0.5 / (1 - 0.7**step)
         tables -= pace * rates * mean / (np.sqrt(square) + 1e-8)
     return words, contexts
 

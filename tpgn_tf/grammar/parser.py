@@ -12,7 +12,7 @@ from tpgn_tf.grammar.tree_file import normalise
 
 NLTK_MODEL = "bllip_wsj_no_aux"
 _BLLIP_MODELS = Path("~/.local/share/bllipparser")
-_TREEBANK_BRACKETS = {"[": "-LSB-", "]": "-RSB-", "{": "-LCB-", "}": "-RCB-"}
+_TREEBANK_BRACKETS = {"[": "-LRB-", "]": "-RRB-", "{": "-LCB-", "}": "-RCB-"}
 
 
 def find_model(folder: Path | None) -> Path:

@@ -21,7 +21,7 @@ _TREEBANK_SPELLINGS = {
     **{"-lrb-": "(", "-rrb-": ")", "-lsb-": "[", "-rsb-": "]", "-lcb-": "{", "-rcb-": "}"},
     **{"``": '"', "''": '"', "`": "'"},
 }
-_KEY = re.compile(r"\s*([^\s(][^\t]*|[^\t]*#\d+ *)\t|\s*([^\s(]\S*#\d+) ")
+_KEY = re.compile(r"\s*+([^\s(][^\t]*|[^\t]*#\d+ *)\t|\s*+([^\s(]\S*#\d+) ")
 _SPREADSHEET_CELL = re.compile(r'"(\(.*\))"\s*')
 _NO_PARSE = re.compile(r"\s*\(\s*(?:\(\s*\)\s*)?\)\s*")
 

@@ -28,7 +28,7 @@ class Fields:
     @classmethod
     def named(cls, names: Sequence[str]) -> "Fields":
         """Ignores case, spaces and marks. Captions may be plural or numbered, as `caption_2`."""
-        plain = [re.sub(r"\(.*\)|[\W_]", "", name.lower()) for name in names]
+        plain = [re.sub(r"\([^()]*\)|[\W_]", "", name.lower()) for name in names]
         photo = _surest(plain, _PHOTO, "s?")
         split = _surest(plain, _SPLIT, "")
         captions = _surest(plain, _CAPTION, r"s?\d*")
