@@ -45,10 +45,13 @@ class JavaProcess:
     Args:
       name: What messages call it.
       arguments: What follows `java` and its options on the command line.
+
+    Attributes:
+      patience: How many seconds to wait for each line of output.
     """
 
     def __init__(self, name: str, arguments: Sequence[str]) -> None:
-        self._name = name
+        self._name, self.patience = name, SILENCE_LIMIT_SECONDS
         environment = dict(os.environ)
         if "_JAVA_OPTIONS" in environment:  # This variable outranks the command line.
             environment["_JAVA_OPTIONS"] += " " + " ".join(_OPTIONS)
@@ -99,9 +102,9 @@ class JavaProcess:
 
     def _next_reply(self) -> str:
         try:
-            line = self._replies.get(timeout=SILENCE_LIMIT_SECONDS)
+            line = self._replies.get(timeout=self.patience)
         except queue.Empty:
-            self.fail(f"gave no answer for {SILENCE_LIMIT_SECONDS:g} seconds, and was stopped")
+            self.fail(f"gave no answer for {self.patience:g} seconds, and was stopped")
         if line is None:
             self.fail("stopped before it had finished")
         return line

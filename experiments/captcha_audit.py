@@ -1,0 +1,89 @@
+"""Measures how often people, blind bots and machine captioners pass on a pool.
+
+    tpgn captcha_audit --pool_dir=pool --model=runs/cnn_lstm --data_dir=data/flickr8k
+
+The attack by keywords from similar photos takes its captioned photos from --data_dir, or with only
+a --model, from the rest of the pool.
+"""
+
+import dataclasses
+import json
+from pathlib import Path
+
+from absl import flags
+
+from tpgn_tf import progress
+from tpgn_tf.captcha import audit_report, look_alikes, machines
+from tpgn_tf.captcha.audit import Audit, Row
+from tpgn_tf.captcha.pool import Pool
+from tpgn_tf.experiments import captcha_flags, command, shared_flags
+
+_POOL_DIR = captcha_flags.pool_dir()
+_MODELS = shared_flags.models("to try")
+_RESULTS = captcha_flags.results("to try")
+_DATA_DIR = shared_flags.data_dir()
+_BACKBONE_PATH = shared_flags.backbone_path()
+_GRADING = captcha_flags.Grading()
+_SEED = shared_flags.seed()
+_JSON = shared_flags.json_output("one JSON object in place of the table")
+_PLOT = flags.DEFINE_string(
+    "plot", None, "Where to draw the rates, as .png, .svg or .pdf. (default: POOL_DIR/audit.png)"
+)
+
+
+def main(_: list[str]) -> None:
+    command.need(_POOL_DIR)
+    pool, rule = Pool.open(Path(_POOL_DIR.value)), _GRADING.rule()
+    plot = shared_flags.optional_path(_PLOT) or pool.folder / "audit.png"
+    if plot.suffix.lower() not in (".png", ".svg", ".pdf"):
+        raise flags.Error("--plot must end in .png, .svg or .pdf")
+    captioners, similar = _machines(pool)
+
+    with _GRADING.graders(pool) as make_grader:
+        audit = Audit(pool, make_grader, rule)
+        rows: list[Row] = [*audit.people(_SEED.value), *audit.blind()]
+        rows += [row for machine in captioners for row in audit.machine(machine)]
+        rows += audit.machine(similar, "similar") if similar else []
+
+    ranks = _GRADING.grader.value == "rank"
+    threshold = f"top {100 * pool.top_share:g}%" if ranks else f"above {_GRADING.gamma2.value:g}"
+    title = (
+        f"{len(pool.shown):,} of {len(pool.photos):,} photos shown; "
+        f"{_GRADING.grader.value} grader, {threshold}; "
+        f"an attempt needs {rule.passes} of {rule.photos}"
+    )
+    if _JSON.value:
+        settings = {
+            "revision": pool.revision,
+            "photos": len(pool.photos),
+            "shown": len(pool.shown),
+            "grader": _GRADING.grader.value,
+            "threshold": pool.top_share if ranks else _GRADING.gamma2.value,
+            "photos_per_attempt": rule.photos,
+            "passes_needed": rule.passes,
+        }
+        print(json.dumps({**settings, "rows": list(map(dataclasses.asdict, rows))}))
+    else:
+        print(f"{title}. In brackets, 95% intervals.\n\n{audit_report.table(rows)}")
+    audit_report.plot(rows, title, plot)
+    progress.say(f"Wrote {plot}")
+
+
+def _machines(pool: Pool) -> tuple[list[machines.Machine], machines.Machine | None]:
+    """The captioners, those that chose the pool first, and the attack by similar photos."""
+    given = machines.from_results(pool, list(map(Path, _RESULTS.value)))
+    models = machines.load_models(_MODELS.value, shared_flags.optional_path(_BACKBONE_PATH))
+    if _DATA_DIR.value:
+        similar = look_alikes.from_dataset(pool, Path(_DATA_DIR.value), list(models.values()))
+    elif models:
+        similar = look_alikes.from_pool(pool, next(iter(models.values())))
+    else:
+        similar = None
+        progress.warn("the attack by similar photos was not tried. It needs --data_dir or --model.")
+    given += [machines.from_model(pool, pool.shown, *named) for named in models.items()]
+    names = {machine.name for machine in given}
+    return [m for m in machines.from_pool(pool) if m.name not in names] + given, similar
+
+
+if __name__ == "__main__":
+    command.run(main)

@@ -1,0 +1,110 @@
+"""Makes or updates a pool of photos that machines caption badly.
+
+    tpgn captcha_pool --captions=captions.csv --images=photos --pool_dir=pool --model=flickr8k_tpgn
+
+Run again on a pool, it adds the photos given, removes those in --exclude, and chooses anew.
+"""
+
+from pathlib import Path
+
+from absl import flags
+
+from tpgn_tf import files
+from tpgn_tf.captcha import intake, machines, selection
+from tpgn_tf.captcha.pool import Pool
+from tpgn_tf.data import left_out
+from tpgn_tf.data.captions import CaptionedPhoto, read_captions_with_blanks
+from tpgn_tf.data.photo_index import PhotoIndex
+from tpgn_tf.errors import TpgnError
+from tpgn_tf.experiments import captcha_flags, command, shared_flags
+from tpgn_tf.metrics import java
+
+_CAPTIONS = shared_flags.captions()
+_IMAGES = shared_flags.images()
+_POOL_DIR = captcha_flags.pool_dir()
+_MODELS = shared_flags.models("that must fail on every photo shown")
+_RESULTS = captcha_flags.results("that must fail on every photo shown")
+_BACKBONE_PATH = shared_flags.backbone_path()
+_SPLITS = flags.DEFINE_list(
+    "splits", [], "Take only these splits of the captions, such as val,test. (default: all)"
+)
+_EXCLUDE = flags.DEFINE_string(
+    "exclude", None, "A file that names photos to remove for good, one a line."
+)
+_GAMMA1 = flags.DEFINE_float(
+    "gamma1",
+    None,
+    "Drop a photo if a captioner's METEOR on it reaches this. 1 turns the rule off, and then no "
+    f"Java is needed. (default: the pool's own, at first {Pool.gamma1})",
+    lower_bound=0,
+    upper_bound=1,
+)
+_TOP_SHARE = flags.DEFINE_float(
+    "top_share",
+    None,
+    "An answer passes if it ranks the photo shown in this top share of the pool. "
+    f"(default: the pool's own, at first {Pool.top_share})",
+    lower_bound=0.0001,
+    upper_bound=0.5,
+)
+
+
+def main(_: list[str]) -> None:
+    command.need(_POOL_DIR)
+    folder = Path(_POOL_DIR.value)
+    if _CAPTIONS.value or _IMAGES.value or not Pool.exists(folder):
+        command.need(_CAPTIONS, _IMAGES)
+    entries = _entries()
+    index = PhotoIndex(list(map(Path, _IMAGES.value)))
+
+    with files.sole_writer(folder):
+        pool = Pool.open(folder) if Pool.exists(folder) else Pool(folder)
+        pool.gamma1 = pool.gamma1 if _GAMMA1.value is None else _GAMMA1.value
+        pool.top_share = _TOP_SHARE.value or pool.top_share
+        report = intake.add_photos(pool, entries, index)
+        if _EXCLUDE.value:
+            intake.exclude_photos(pool, Path(_EXCLUDE.value))
+        if entries:
+            report.write(folder)
+        if reasons := report.summary():
+            print(f"Left out, and listed in {folder / left_out.FILE}:", *reasons, sep="\n  ")
+        selection.check_size(pool, len(pool.photos))
+        dropped = selection.choose(pool, _captioners(pool))
+        pool.save()
+
+    if pool.captioners:
+        print(
+            f"Dropped against {', '.join(pool.captioners)}: {dropped.by_gamma1:,} photos by "
+            f"METEOR, and {dropped.by_grader:,} more on which the rank grader passed."
+        )
+    print(
+        f"Revision {pool.revision} of {folder} shows {len(pool.shown):,} of "
+        f"{len(pool.photos):,} photos, with {len(pool.excluded):,} excluded."
+    )
+
+
+def _entries() -> list[CaptionedPhoto]:
+    entries = read_captions_with_blanks(list(map(Path, _CAPTIONS.value)))
+    if not _SPLITS.value:
+        return entries
+    present = sorted({entry.split for entry in entries if entry.split})
+    if absent := [split for split in _SPLITS.value if split not in present]:
+        raise TpgnError(
+            f"The captions have no {absent[0]!r} split; they have {', '.join(present) or 'none'}. "
+            "Change --splits, or leave it out."
+        )
+    return [entry for entry in entries if entry.split in _SPLITS.value]
+
+
+def _captioners(pool: Pool) -> list[machines.Machine]:
+    found = machines.from_results(pool, list(map(Path, _RESULTS.value)))
+    if _MODELS.value and pool.gamma1 < 1:
+        with selection.naming_gamma1():
+            java.find_java()  # Captioning is slow, so fail before it.
+    models = machines.load_models(_MODELS.value, shared_flags.optional_path(_BACKBONE_PATH))
+    photos = range(len(pool.photos))
+    return found + [machines.from_model(pool, photos, *named) for named in models.items()]
+
+
+if __name__ == "__main__":
+    command.run(main)

@@ -1,0 +1,226 @@
+import contextlib
+import datetime
+import re
+import sqlite3
+
+import hypothesis
+import hypothesis.strategies as st
+import pytest
+
+from tests.captcha import scenes
+from tpgn_tf import TpgnError
+from tpgn_tf.captcha import api, sqlite_store
+from tpgn_tf.captcha.attempts import AttemptRule
+from tpgn_tf.captcha.challenges import Challenges
+from tpgn_tf.captcha.rank_grader import RankGrader
+from tpgn_tf.captcha.visitors import Visitors
+
+SECRET = "sésame"
+SHOP = "https://shop.example"
+
+
+class Site:
+    """The app, on a clock that tests move."""
+
+    def __init__(self, pool, describe, folder, rate_limit=0):
+        self.now, self._describe, self.replies = 0, describe, []
+        store = sqlite_store.SqliteStore(folder / "state.sqlite", lambda: self.now)
+        grader = RankGrader(pool.references, pool.shown, pool.top_share)
+        challenges = Challenges(pool, grader, store, AttemptRule(), rate_limit)
+        visitors = Visitors(["HTTPS://Shop.example:443/"], ["10.0.0.0/8"])
+        app = api.create_app(challenges, SECRET, visitors)
+        app.after_request(lambda response: self.replies.append(response) or response)
+        self.client = app.test_client()
+
+    def issue(self, **options):
+        return self.client.post("/v1/challenges", **options)
+
+    def answer(self, challenge, text, **fields):
+        path = f"/v1/challenges/{challenge['id']}/answer"
+        return self.client.post(path, json={"answer": text, **fields})
+
+    def play(self, *good, **options):
+        reply = challenge = self.issue(**options).json
+        for right in good:
+            text = self._describe(self.client.get(reply["image_url"]).data)
+            reply = self.answer(challenge, text if right else scenes.WRONG).json
+        return reply
+
+    def verify(self, token, secret=SECRET):
+        return self.client.post("/siteverify", data={"secret": secret, "response": token})
+
+
+@pytest.fixture
+def site(pool, describe, tmp_path):
+    return Site(pool, describe, tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("good", "status"),
+    [
+        ([1], "next"),
+        ([1, 1], "passed"),
+        ([0, 1, 1], "passed"),
+        ([1, 0, 0], "failed"),
+        ([0, 0], "failed"),
+    ],
+)
+def test_an_attempt_needs_two_of_three(site, good, status):
+    reply = site.play(*good)
+    assert reply["status"] == status and ("token" in reply) == (status == "passed")
+
+
+def test_a_token_works_once_and_says_where_and_when(site):
+    token = site.play(1, 1, headers={"Origin": SHOP})["token"]
+    fields = {"secret": SECRET, "response": token, "remoteip": "192.0.2.1"}
+    reply = site.client.post("/siteverify", json=fields).json
+    assert datetime.datetime.fromisoformat(reply.pop("challenge_ts")).tzinfo == datetime.UTC
+    assert reply == {"success": True, "hostname": "shop.example", "error-codes": []}
+    assert site.verify(token).json == {"success": False, "error-codes": ["timeout-or-duplicate"]}
+
+
+def test_siteverify_rejects_with_200_and_a_wrong_secret_spends_nothing(site):
+    token = site.play(1, 1)["token"]
+    replies = [
+        ("missing-input-secret", site.verify(token, "")),
+        ("invalid-input-secret", site.verify(token, "sesame")),
+        ("missing-input-response", site.verify("")),
+        ("invalid-input-response", site.verify("made up")),
+        ("timeout-or-duplicate", site.verify(site.issue().json["id"])),
+        ("bad-request", site.client.post("/siteverify", data="{", mimetype="application/json")),
+        ("bad-request", site.client.post("/siteverify", json={"secret": SECRET, "response": [1]})),
+    ]
+    for code, reply in replies:
+        assert (reply.status_code, reply.json) == (200, {"success": False, "error-codes": [code]})
+    assert site.verify(token).json["success"]
+
+
+def test_tokens_and_challenges_expire(site):
+    early, late, challenge = site.play(1, 1)["token"], site.play(1, 1)["token"], site.issue().json
+    site.now = 119
+    assert site.verify(early).json["success"]
+    site.now = 120
+    assert site.verify(late).json["error-codes"] == ["timeout-or-duplicate"]
+    assert site.answer(challenge, scenes.WRONG).json["status"] == "next"
+    site.now = 600
+    assert site.answer(challenge, scenes.WRONG).status_code == 404
+
+
+def test_only_the_photo_that_is_due_can_be_seen_or_answered(site):
+    challenge = site.issue().json
+    assert site.client.get(challenge["image_url"][:-1] + "2").status_code == 409
+    assert site.answer(challenge, scenes.WRONG, step=1).json["step"] == 2
+    assert site.answer(challenge, scenes.WRONG, step=1).status_code == 409
+    assert site.answer(challenge, scenes.WRONG, step=2).json == {"status": "failed"}
+    assert site.answer(challenge, scenes.WRONG).status_code == 404
+    assert site.client.get(challenge["image_url"]).status_code == 404
+
+
+def test_a_refused_answer_does_not_spend_the_photo(site):
+    challenge = site.issue().json
+    assert site.answer(challenge, "a black horse").json["error"] == "answer-too-short"
+    assert site.answer(challenge, "a " * 250 + "a").json["error"] == "answer-too-long"
+    assert site.answer(challenge, scenes.WRONG, padding="x" * 16384).status_code == 413
+    assert site.answer(challenge, None).status_code == 400
+    assert site.answer(challenge, "a " * 250).json["step"] == 2
+
+
+def test_nothing_gives_away_a_name_a_reference_or_a_score(site, pool):
+    site.verify(site.play(1, 0, 1)["token"])
+    site.play(0, 0)
+    site.answer(site.issue().json, "a horse")
+    fields = set()
+    for reply in site.replies:
+        fields |= set(reply.json or ())
+        text = str(reply.headers) + reply.data.decode("latin-1")
+        assert not re.search(rf"private-name|ETag|Last-Modified|{'|'.join(scenes.ANIMALS)}", text)
+        assert not any(photo.key in text for photo in pool.photos)
+    assert fields == {
+        *("id", "image_url", "step", "max_steps", "expires_in", "status", "token"),
+        *("success", "challenge_ts", "hostname", "error-codes", "error", "message"),
+    }
+    after_right, after_wrong = site.play(1), site.play(0)
+    assert after_right | {"image_url": ""} == after_wrong | {"image_url": ""}
+
+
+def test_only_allowed_origins_get_challenges(site):
+    allowed = site.client.options("/v1/challenges", headers={"Origin": SHOP})
+    assert allowed.headers["Access-Control-Allow-Origin"] == SHOP
+    assert site.issue(headers={"Origin": "http://localhost"}).status_code == 200  # The demo.
+    for origin in ("https://other.example", SHOP + ".other.example", "http://shop.example", "null"):
+        refused = site.issue(headers={"Origin": origin})
+        assert refused.status_code == 403 and "Access-Control-Allow-Origin" not in refused.headers
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "same"),
+    [
+        (("192.0.2.1", ""), ("192.0.2.2", ""), False),
+        (("192.0.2.1", "198.51.100.1"), ("192.0.2.1", "198.51.100.2"), True),
+        (("10.0.0.1", "192.0.2.1"), ("10.0.0.1", "192.0.2.2"), False),
+        (("10.0.0.1", "198.51.100.1, 192.0.2.1"), ("10.0.0.2", "192.0.2.1:443, 10.0.0.3"), True),
+        (("10.0.0.1", "nonsense"), ("10.0.0.1", "other nonsense"), True),
+        (("2001:db8::1", ""), ("10.0.0.1", "[2001:db8::2]:443"), True),
+        (("::ffff:192.0.2.1", ""), ("::ffff:192.0.2.2", ""), False),
+    ],
+)
+def test_the_rate_limit_believes_only_trusted_proxies(
+    pool, describe, tmp_path, first, second, same
+):
+    site = Site(pool, describe, tmp_path, rate_limit=2)
+
+    def issue(peer, forwarded):
+        return site.issue(
+            environ_base={"REMOTE_ADDR": peer}, headers={"X-Forwarded-For": forwarded}
+        )
+
+    assert [issue(*first).status_code for _ in range(3)] == [200, 200, 429]
+    assert issue(*second).status_code == (429 if same else 200)
+    site.now = int(issue(*first).headers["Retry-After"])
+    assert issue(*first).status_code == 200
+
+
+@pytest.mark.parametrize("origin", ["*", "shop.example", "https://*.example", f"{SHOP}/form"])
+def test_a_malformed_origin_is_named(origin):
+    with pytest.raises(TpgnError, match="--allowed_origins"):
+        Visitors([origin])
+
+
+def test_a_locked_database_fails_closed(pool, describe, tmp_path, monkeypatch):
+    monkeypatch.setattr(sqlite_store, "TIMEOUT_SECONDS", 0.01)
+    site = Site(pool, describe, tmp_path)
+    token = site.play(1, 1)["token"]
+    with contextlib.closing(sqlite3.connect(tmp_path / "state.sqlite")) as other:
+        other.execute("BEGIN EXCLUSIVE")
+        replies = site.verify(token), site.issue(), site.client.get("/healthz")
+    assert [reply.status_code for reply in replies] == [503] * 3
+    assert replies[0].json["success"] is False
+    assert site.verify(token).json["success"]
+
+
+def test_the_demo_shows_a_name_as_text(site):
+    fields = {"name": '"><b>Ada', "tpgn-captcha-response": site.play(1, 1)["token"]}
+    page = site.client.post("/", data=fields).text
+    assert "Accepted" in page and "<b>" not in page
+    assert "timeout-or-duplicate" in site.client.post("/", data=fields).text
+
+
+def test_no_request_breaks_the_server_or_earns_a_token(site):
+    text = st.text(st.characters(), max_size=600)
+    value = text | st.integers() | st.floats() | st.none() | st.lists(st.booleans())
+    names = st.sampled_from(["answer", "step", "secret", "response"])
+
+    @hypothesis.given(st.dictionaries(names, value), st.binary(), text)
+    @hypothesis.example({"secret": "\ud800", "answer": "a b c d \ud800"}, b"[" * 16000, "\0")
+    def send(fields, raw, token):
+        for path in f"/v1/challenges/{site.issue().json['id']}/answer", "/siteverify":
+            for body in (
+                {"json": fields},
+                {"data": raw},
+                {"json": {"secret": SECRET, "response": token}},
+            ):
+                reply = site.client.post(path, **body)
+                assert reply.status_code < 500
+                assert "token" not in reply.json and not reply.json.get("success")
+
+    send()

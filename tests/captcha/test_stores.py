@@ -1,0 +1,77 @@
+import contextlib
+import sqlite3
+import time
+
+import pytest
+
+from tpgn_tf import TpgnError
+from tpgn_tf.captcha.redis_store import RedisStore
+from tpgn_tf.captcha.sqlite_store import SqliteStore
+
+
+@pytest.fixture(params=["sqlite", "redis"])
+def store(request, tmp_path):
+    if request.param == "sqlite":
+        return SqliteStore(tmp_path / "state.sqlite")
+    return RedisStore(request.getfixturevalue("redis_server").url)
+
+
+def test_a_swap_needs_the_old_value(store):
+    store.put("key'; --", "één", 600)
+    assert not store.swap("key'; --", "other", "two") and not store.swap("absent", "", "two")
+    assert store.swap("key'; --", "één", "two") and store.get("key'; --") == "two"
+    assert store.swap("key'; --", "two", None) and store.get("key'; --") is None
+    assert not store.swap("key'; --", "two", None)
+
+
+def test_values_and_counts_expire(store):
+    assert [store.count("slow", 600) for _ in range(3)] == [1, 2, 3]
+    store.put("key", "value", 0.01)
+    store.count("fast", 0.01)
+    time.sleep(0.03)
+    assert not store.swap("key", "value", None) and store.get("key") is None
+    assert store.count("fast", 600) == 1
+
+
+def test_sqlite_deletes_what_has_expired_and_extends_nothing(tmp_path):
+    now = 0
+    store = SqliteStore(tmp_path / "state.sqlite", lambda: now)
+    for now in range(300):
+        store.put(f"key {now}", "old", 10)
+        store.swap(f"key {now - 9}", "old", "new")
+        count = store.count("counter", 10)
+    with contextlib.closing(sqlite3.connect(tmp_path / "state.sqlite")) as database:
+        assert database.execute("SELECT count(*) FROM state").fetchone() == (11,)
+    assert count == 10
+
+
+def test_redis_gives_every_key_an_expiry_and_extends_nothing(redis_server):
+    store = RedisStore(redis_server.url)
+    store.put("key", "old", 100)
+    store.swap("key", "old", "new")
+    store.count("counter", 100)
+    store.count("counter", 9000)
+    with redis_server.client() as client:
+        assert [0 < client.ttl(key) <= 100 for key in client.scan_iter()] == [True, True]
+
+
+@pytest.mark.parametrize(
+    ("statement", "message"),
+    [
+        ("UPDATE format SET stamp = replace(stamp, ': 1', ': 2')", "Upgrade tpgn-tf"),
+        ("ALTER TABLE format RENAME TO customers", "Point --store at a new file"),
+    ],
+)
+def test_a_later_or_foreign_database_is_refused(tmp_path, statement, message):
+    SqliteStore(tmp_path / "state.sqlite")
+    with contextlib.closing(sqlite3.connect(tmp_path / "state.sqlite")) as database, database:
+        database.execute(statement)
+    with pytest.raises(TpgnError, match=message):
+        SqliteStore(tmp_path / "state.sqlite")
+
+
+@pytest.mark.parametrize("url", ["redis://:hunter2/x@127.0.0.1", "redis://127.0.0.1?hunter2=1"])
+def test_a_bad_redis_url_is_refused_without_its_password(url):
+    with pytest.raises(TpgnError, match="not a Redis URL") as caught:
+        RedisStore(url)
+    assert "hunter2" not in str(caught.value)

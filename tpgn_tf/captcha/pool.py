@@ -1,0 +1,123 @@
+"""A pool: `pool.json`, beside a small copy of each photo with no metadata."""
+
+import dataclasses
+import re
+from pathlib import Path
+
+from tpgn_tf.errors import TpgnError
+from tpgn_tf.formats import Format
+
+FORMAT = Format("tpgn-tf captcha pool", 1)
+_FILE, _COPIES = "pool.json", "copies"
+_COPY_NAME = re.compile(r"[0-9a-f]{40}\.jpg")
+
+
+@dataclasses.dataclass(slots=True)
+class PoolPhoto:
+    """A photo that was given to the pool.
+
+    Attributes:
+      key: A digest of the original file, as in a feature store.
+      name: Its file name as the captions file gives it.
+      image_id: Its id in a COCO or Karpathy file, and otherwise its name.
+      references: What people wrote about it.
+      machine_captions: What each captioner that chose the pool wrote about it.
+      meteor: The METEOR of each of those, where it has been computed.
+      shown: Whether it is used in challenges. Answers are ranked against the others too.
+    """
+
+    key: str
+    name: str
+    image_id: int | str
+    references: list[str]
+    machine_captions: dict[str, str] = dataclasses.field(default_factory=dict)
+    meteor: dict[str, float] = dataclasses.field(default_factory=dict)
+    shown: bool = True
+
+
+@dataclasses.dataclass
+class Pool:
+    """The photos, and the thresholds with which they were chosen.
+
+    Attributes:
+      top_share: The rank grader's q.
+      gamma1: The paper's γ1. At 1 the rule is off.
+      revision: How many times the pool has been written.
+      excluded: The name of each photo that may not come back, by its key.
+    """
+
+    folder: Path
+    top_share: float = 0.02
+    gamma1: float = 0.2
+    revision: int = 0
+    excluded: dict[str, str] = dataclasses.field(default_factory=dict)
+    photos: list[PoolPhoto] = dataclasses.field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        if not (0 < self.top_share < 1 and 0 <= self.gamma1 <= 1):
+            raise ValueError("a threshold is out of range")
+
+    @staticmethod
+    def exists(folder: Path) -> bool:
+        """Whether `folder` holds a pool."""
+        return (folder / _FILE).is_file()
+
+    @classmethod
+    def open(cls, folder: Path) -> "Pool":
+        """Reads the pool that `captcha_pool` wrote."""
+        if not cls.exists(folder):
+            raise TpgnError(f"{folder}: holds no pool. Make one with `tpgn captcha_pool`.")
+        content = FORMAT.read(folder / _FILE)
+        try:
+            pool = cls(
+                folder,
+                float(content["top_share"]),
+                float(content["gamma1"]),
+                int(content["revision"]),
+                dict(content["excluded"]),
+                [_checked(PoolPhoto(**photo)) for photo in content["photos"]],
+            )
+            if not pool.shown:
+                raise ValueError("no photo is shown")
+        except (KeyError, TypeError, ValueError, OverflowError) as error:
+            raise TpgnError(
+                f"{folder / _FILE}: damaged ({error!r:.80}). Restore it, or make the pool again."
+            ) from None
+        return pool
+
+    def save(self) -> None:
+        """Writes the next revision atomically, then deletes the copies that it no longer needs."""
+        self.revision += 1
+        content = dataclasses.asdict(self)
+        del content["folder"]
+        FORMAT.write(self.folder / _FILE, content)
+        needed = {self.path(photo).name for photo in self.photos}
+        for path in (self.folder / _COPIES).glob("*.jpg"):
+            if path.name not in needed and _COPY_NAME.fullmatch(path.name):
+                path.unlink()
+
+    def path(self, photo: PoolPhoto) -> Path:
+        """The copy that visitors see."""
+        return self.folder / _COPIES / f"{photo.key}.jpg"
+
+    @property
+    def shown(self) -> list[int]:
+        """The indexes of the photos that challenges use."""
+        return [index for index, photo in enumerate(self.photos) if photo.shown]
+
+    @property
+    def references(self) -> list[list[str]]:
+        """Every photo's references."""
+        return [photo.references for photo in self.photos]
+
+    @property
+    def captioners(self) -> list[str]:
+        """The names of the captioners that chose the photos."""
+        return sorted({name for photo in self.photos for name in photo.machine_captions})
+
+
+def _checked(photo: PoolPhoto) -> PoolPhoto:
+    texts = photo.references if isinstance(photo.references, list) else []
+    if not _COPY_NAME.fullmatch(f"{photo.key}.jpg") or {type(text) for text in texts} != {str}:
+        raise ValueError(f"the entry of {photo.name}")
+    return photo
