@@ -52,10 +52,10 @@ def write_captions(path, indexes, count=3):
     return path
 
 
-def write_results(path, good, indexes=None):
+def write_results(path, good, otherwise=WRONG):
     """A captioner that describes the photos in `good`, and says nothing useful of the others."""
-    indexes = range(len(SCENES)) if indexes is None else indexes
-    rows = [{"image_id": name(i), "caption": answer(i) if i in good else WRONG} for i in indexes]
+    texts = [answer(i) if i in good else otherwise for i in range(len(SCENES))]
+    rows = [{"image_id": name(i), "caption": text} for i, text in enumerate(texts)]
     path.write_text(json.dumps(rows))
     return path
 

@@ -55,7 +55,7 @@ def test_the_command_reports_every_kind_of_answer(tpgn, pool, tmp_path):
     arguments = [
         "captcha_audit",
         f"--pool_dir={pool.folder}",
-        f"--results={scenes.write_results(tmp_path / 'new $_{.json', range(65))}",
+        f"--results={scenes.write_results(tmp_path / 'new $_{.json', range(65), 'no idea')}",
         f"--results={scenes.write_results(tmp_path / 'renamed.json', range(10))}",
         f"--data_dir={write_dataset(tmp_path, [photo.key for photo in pool.photos])}",
         f"--plot={tmp_path / 'plot.png'}",

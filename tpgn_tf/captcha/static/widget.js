@@ -50,11 +50,11 @@
   function alternative(host) {
     const link = make("a", { href: host.dataset.alternativeUrl || settings.alternativeUrl });
     if (link.getAttribute("href") && /^(https?|mailto|tel):$/.test(link.protocol)) {
-      link.append("Cannot see photos, or write in English? Use another way");
+      link.append("Cannot see photos or write English? Use another way");
       return link;
     }
     console.warn("tpgn-captcha: set data-alternative-url, for people who cannot see photos.");
-    return "Cannot see photos, or write in English? Please contact this site.";
+    return "Cannot see photos or write English? Please contact this site.";
   }
 
   class Widget {
@@ -72,7 +72,7 @@
     }
 
     build() {
-      const button = (properties, onclick) => make("button", { type: "button", onclick, ...properties });
+      const button = (rest, onclick) => make("button", { type: "button", onclick, ...rest });
       this.status = make("p", { id: "status", role: "status", tabIndex: -1 });
       this.begin = button({}, () => this.start());
       this.progress = make("progress", { ariaHidden: "true" });
@@ -157,7 +157,8 @@
       const waiting = (this.challenge = {});
       const reply = await post("/v1/challenges", {});
       if (this.challenge !== waiting) return;
-      if (reply.error) return this.enter(reply.error === "rate-limited" ? "limited" : "unavailable");
+      if (reply.error === "rate-limited") return this.enter("limited");
+      if (!reply.id) return this.enter("unavailable");
       this.challenge = reply;
       this.expireIn(reply.expires_in);
       this.show(reply);
