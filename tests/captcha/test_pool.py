@@ -13,6 +13,7 @@ from tpgn_tf.captcha.pool import Pool
 from tpgn_tf.captcha.rank_grader import RankGrader
 from tpgn_tf.data.captions import CaptionedPhoto
 from tpgn_tf.data.photo_index import PhotoIndex
+from tpgn_tf.metrics.results import write_results
 
 
 def add(pool, folder, captions):
@@ -71,6 +72,16 @@ def test_a_pool_too_small_is_refused_with_the_size_needed(tpgn, pool, tmp_path):
     result = tpgn("captcha_pool", f"--pool_dir={folder}", f"--results={results}", status=1)
     assert "would show 49 of 120 photos" in result.stderr and "at least 50" in result.stderr
     assert Pool.open(folder).photos == pool.photos
+
+
+def test_results_files_of_one_name_are_joined_only_if_they_share_no_photo(tmp_path):
+    pool, paths = scenes.pool_in_memory(tmp_path), []
+    for split, index in ("val", 0), ("test", 1), ("other", 1):
+        paths.append(tmp_path / split / "model.json")
+        write_results(paths[-1], [pool.photos[index]], [split])
+    joined = machines.Machine("model", {0: "val", 1: "test"})
+    assert machines.from_results(pool, paths[:2]) == [joined]
+    assert [m.name for m in machines.from_results(pool, paths[1:])] == list(map(str, paths[1:]))
 
 
 def test_without_java_the_message_names_gamma1(tmp_path, monkeypatch):

@@ -40,15 +40,21 @@ class Machine:
 
 
 def from_results(pool: Pool, paths: Sequence[Path]) -> list[Machine]:
-    """Reads COCO results files. Each is named after its file, or its path if two would clash."""
-    stems = collections.Counter(path.stem for path in paths)
-    return [
-        Machine(
-            path.stem if stems[path.stem] == 1 else str(path),
-            read_results(path, pool.photos, skip_unknown=True),
-        )
-        for path in paths
-    ]
+    """Reads COCO results files, each named after its file.
+
+    Files of one name are one captioner if they share no photo, as those of two splits do. If they
+    share some, each goes by its path.
+    """
+    by_stem: dict[str, list[Machine]] = collections.defaultdict(list)
+    for path in dict.fromkeys(paths):
+        captions = read_results(path, pool.photos, skip_unknown=True)
+        by_stem[path.stem].append(Machine(str(path), captions))
+    found = []
+    for stem, parts in by_stem.items():
+        joined = {index: text for part in parts for index, text in part.captions.items()}
+        disjoint = len(joined) == sum(len(part.captions) for part in parts)
+        found += [Machine(stem, joined)] if disjoint else parts
+    return found
 
 
 def load_models(names: Sequence[str], backbone_path: Path | None) -> dict[str, "Pipeline"]:

@@ -48,8 +48,8 @@ def check_size(pool: Pool, photos: int) -> None:
     if photos < (needed := photos_needed(pool.top_share)):
         raise TpgnError(
             f"{pool.folder}: would show {photos} of {len(pool.photos)} photos, and "
-            f"--top_share={pool.top_share:g} needs at least {needed}. Add photos, or raise "
-            "--top_share, which lets more blind answers pass."
+            f"--top_share={pool.top_share:g} needs at least {needed}, so it was not written. "
+            "Add photos, or raise --top_share, which lets more blind answers pass."
         )
 
 
