@@ -1,6 +1,7 @@
 """The flags of `pretrain` and `train`, their presets, and the run that both start."""
 
 import dataclasses
+import functools
 import json
 import math
 import sys
@@ -57,6 +58,7 @@ setting("epochs", "The most passes over the training data.", 1)
 setting("patience", "Stop after this many epochs without a new best; 0 never does.")
 setting("batch_size", "Captions in one update, over all devices together.", 1, 65536)
 setting("learning_rate", "Adam's rate in the first epoch.", 0, 1e30)
+setting("fan_in_power", "A kernel's rate is multiplied by (512 / its inputs) ** this.", 0, 2)
 choice("schedule", SCHEDULES, "Multiply the rate by --decay each epoch, or use R-RNN's rule.")
 setting("decay", "The factor of the exponential schedule.", 0, 1)
 setting("clip_norm", "The largest global norm of the gradient; 0 does not clip.")
@@ -90,6 +92,7 @@ def run(**fixed: Any) -> None:
     dataset, run_dir = Dataset.open(Path(_DATA_DIR.value)), Path(_RUN_DIR.value)
 
     runtime.start_tensorflow(training=True)
+    from tpgn_tf.inspection.training_log import log_roles
     from tpgn_tf.training import distribution
     from tpgn_tf.training.run import train
 
@@ -102,6 +105,7 @@ def run(**fixed: Any) -> None:
         _INIT_FROM.value,
         strategy,
         _CHECKPOINT_SECONDS.value,
+        functools.partial(log_roles, dataset, run_dir),
     )
     if distribution.is_chief(strategy):
         print(json.dumps(scores))

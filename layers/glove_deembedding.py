@@ -32,7 +32,7 @@ class GloveDeembedding(keras.layers.Layer):
     """
 
     def __init__(
-        self, vocabulary_size: int, form: str = "glove_code", gain: float = 4.0, **kwargs: Any
+        self, vocabulary_size: int, form: str = "glove_code", gain: float = 0.7, **kwargs: Any
     ) -> None:
         super().__init__(**kwargs)
         if form not in FORMS:

@@ -45,7 +45,7 @@ class MatrixLSTMCell(keras.layers.Layer):
 
     def word_term(self, embedding: Any) -> Any:
         """b - D e, the part of Eq. 4-7 that does not wait for the previous step."""
-        return self.bias - ops.matmul(embedding, self.D)
+        return ops.matmul(-embedding, self.D) + self.bias
 
     def call(self, inputs: Any, states: Any) -> tuple[Any, list[Any]]:
         p, embedding = inputs[:, : self.d], inputs[:, self.d :]

@@ -60,7 +60,7 @@ class UnbindingLSTMCell(keras.layers.Layer):
 
     def word_term(self, embedding: Any) -> Any:
         """b - D e, the part of Eq. 11-14 that does not wait for the previous step."""
-        return self.bias - ops.matmul(embedding, self.D)
+        return ops.matmul(-embedding, self.D) + self.bias
 
     def advance(self, word_term: Any, sentence: Any, p: Any, memory: Any) -> tuple[Any, Any]:
         """Eq. 11-16: the next p and c."""

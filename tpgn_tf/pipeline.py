@@ -36,7 +36,7 @@ class Pipeline:
     def __init__(
         self, model: str | os.PathLike[str], backbone_path: str | os.PathLike[str] | None = None
     ) -> None:
-        self.name = storage.locate(model).resolve().parent.name
+        self.name = storage.name_of(model)
         self._model = storage.load_captioner(model)
         self._backbone_path = Path(backbone_path) if backbone_path else None
         self._compiled = functools.lru_cache(8)(functools.partial(Decoder, self._model))

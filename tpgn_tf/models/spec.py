@@ -23,7 +23,7 @@ class ModelConfig:
     use_image: bool = True
     d: int = 25
     deembedding: str = "glove_code"
-    gain: float = 4.0
+    gain: float = 0.7
     spread: float = 0.1
     bias_spread: float = 0.4
     units: int = 512

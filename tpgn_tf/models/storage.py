@@ -50,6 +50,11 @@ def locate(model: str | os.PathLike[str]) -> Path:
     raise TpgnError(f"{path}: {cause}. Give a run that has finished an epoch, or one of: {names}.")
 
 
+def name_of(model: str | os.PathLike[str]) -> str:
+    """A model is called after its folder."""
+    return locate(model).resolve().parent.name
+
+
 def save(model: SentenceModel, folder: Path) -> None:
     """Writes the model into a folder, atomically."""
     write_archive(folder / MODEL_FILE, FORMAT, {"model": model.spec.to_json()}, weights_of(model))
@@ -76,7 +81,7 @@ def load_captioner(model: str | os.PathLike[str]) -> Captioner:
 
 def weights_of(model: SentenceModel) -> dict[str, np.ndarray]:
     """A copy of the weights, by name."""
-    return {name: np.array(weight.value) for name, weight in model.named_weights().items()}
+    return {name: weight.numpy() for name, weight in model.named_weights().items()}
 
 
 def restore(description: dict[str, Any], arrays: dict[str, np.ndarray], source: Path) -> Any:

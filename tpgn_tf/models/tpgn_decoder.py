@@ -40,6 +40,7 @@ class TPGNDecoder(keras.layers.Layer):
             self.glove.trainable = False
         cell = TPGNCell(config.d, None, config.spread, config.bias_spread, name="cell")
         rnn = keras.layers.RNN(cell, return_sequences=True, name="rnn")
+        rnn.supports_masking = True  # Keras 3.16 applies the mask, then warns unless told this.
         self.rnn = built(rnn, None, self.embeddings.shape[1])
         self.built = True
 

@@ -14,6 +14,7 @@ class TrainConfig:
     epochs: int = 20
     batch_size: int = 128
     learning_rate: float = 2e-3
+    fan_in_power: float = 1.0
     schedule: str = "exponential"
     decay: float = 0.9
     clip_norm: float = 5.0

@@ -103,7 +103,7 @@ def _word_vectors(
 
     old, old_words = parent.spec.word_vectors, parent.spec.vocabulary
     assert old is not None
-    table = np.array(parent.decoder.embeddings)[:, : old.width]
+    table = parent.decoder.embeddings.numpy()[:, : old.width]
     if not glove:
         if new := len(vocabulary) - len(old_words):
             hint = f" Give --glove={old.source} to use its vectors." if old.source else ""
@@ -124,7 +124,7 @@ def _inherit(model: SentenceModel, parent: SentenceModel) -> None:
     for name, weight in model.named_weights().items():
         if name not in inherited:
             continue
-        old, value = inherited[name], np.array(weight.value)
+        old, value = inherited[name], weight.numpy().copy()
         known = tuple(map(slice, old.shape))
         if value.ndim == 2 and not weight.trainable:  # The frozen tables were centred anew.
             value += (old - value[known]).mean(axis=0)

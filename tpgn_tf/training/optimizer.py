@@ -4,6 +4,7 @@ A Keras optimizer clips each replica's gradient before they are summed, so its r
 the number of devices. This one clips the sum, and uses TensorFlow's fused Adam kernel.
 """
 
+import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -13,6 +14,7 @@ import tensorflow as tf
 from tpgn_tf.training.config import TrainConfig
 
 _BETA1, _BETA2, _EPSILON = 0.9, 0.999, 1e-8
+_USUAL_FAN_IN, _LEAST_FAN_IN = 512, 25
 _SLOTS = ("momentum", "velocity", "average")
 
 
@@ -40,7 +42,8 @@ class Optimizer:
         clip = tf.minimum(1.0, config.clip_norm / norm) if config.clip_norm else 1.0
         forget = 1 - tf.minimum(config.average, count / (count + 9))  # A short memory at first.
 
-        def update(weight: Any, gradient: Any, momentum: Any, velocity: Any, average: Any) -> None:
+        def update(weight: Any, gradient: Any, *slots: Any, rate: Any) -> None:
+            momentum, velocity, average = slots
             gradient = gradient * clip + config.l2 * weight if config.l2 else gradient * clip
             tf.raw_ops.ResourceApplyAdam(
                 var=weight.handle,
@@ -58,8 +61,20 @@ class Optimizer:
 
         for (name, weight), gradient in zip(self.weights.items(), summed, strict=True):
             slots = [self._slots[f"{slot}/{name}"] for slot in _SLOTS]
-            strategy.extended.update(weight, update, args=(gradient, *slots))
+            own = functools.partial(update, rate=rate * self._rate_factor(name, weight.shape))
+            strategy.extended.update(weight, own, args=(gradient, *slots))
         return norm
+
+    def _rate_factor(self, name: str, shape: Sequence[int]) -> float:
+        """Adam moves every weight equally far, so a kernel with few inputs hardly moves its output.
+
+        TPGN reads words through 50 inputs and roles through 25, beside 625 for Ŝ and 2,048 for v.
+        A table with a row for each word goes by the width of a row.
+        """
+        if len(shape) != 2:
+            return 1.0
+        inputs = shape[1] if name.endswith(("embeddings", "table")) else shape[0]
+        return (_USUAL_FAN_IN / max(inputs, _LEAST_FAN_IN)) ** self._config.fan_in_power
 
     def averages(self) -> dict[str, np.ndarray]:
         """The running average of each weight, by the weight's name."""
