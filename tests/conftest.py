@@ -1,5 +1,6 @@
 """Fixtures for every test."""
 
+import functools
 import os
 import subprocess
 import sys
@@ -44,3 +45,32 @@ def tpgn():
         return result
 
     return run
+
+
+@pytest.fixture(scope="session")
+def data(tmp_path_factory):
+    """A small prepared data set. Tests must not change it."""
+    from tests import tiny
+
+    return tiny.dataset(tmp_path_factory.mktemp("data"))
+
+
+@pytest.fixture(scope="session")
+def trained(data, tmp_path_factory):
+    """Gives the run folder of an architecture that has learned `data`, training each one once."""
+    from tests import tiny
+    from tpgn_tf.training.run import train
+
+    @functools.cache
+    def run_dir(architecture):
+        folder = tmp_path_factory.mktemp("runs") / architecture
+        settings = {
+            "architecture": architecture,
+            "epochs": 14,
+            "learning_rate": 0.03,
+            "patience": 0,
+        }
+        train(data, folder, tiny.SMALL | settings | {"decay": 1.0, "fan_in_power": 0.0})
+        return folder
+
+    return run_dir
