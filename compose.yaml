@@ -1,0 +1,18 @@
+# Serves the newest export of one model:  tpgn export && docker compose up
+# For another model:                      MODEL=flickr8k_rrnn docker compose up
+services:
+  captions:
+    image: tensorflow/serving:latest
+    environment:
+      MODEL_NAME: ${MODEL:-flickr8k_tpgn}
+    command:
+      - --enable_batching=true
+      - --batching_parameters_file=/models/${MODEL:-flickr8k_tpgn}/batching.config
+      - --rest_api_timeout_in_ms=60000
+    volumes:
+      - ./saved_models/${MODEL:-flickr8k_tpgn}:/models/${MODEL:-flickr8k_tpgn}:ro
+    # TF Serving has no authentication, so it listens on this machine alone.
+    ports:
+      - 127.0.0.1:8500:8500 # gRPC
+      - 127.0.0.1:8501:8501 # REST
+    restart: unless-stopped

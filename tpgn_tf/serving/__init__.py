@@ -1,0 +1,1 @@
+"""Exports for TF Serving, and a client for it. Internal."""

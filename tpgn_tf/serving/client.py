@@ -1,0 +1,118 @@
+"""A client for TF Serving's REST API. Imports no TensorFlow."""
+
+import base64
+import io
+import itertools
+import math
+import urllib.parse
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import requests
+from requests.adapters import HTTPAdapter, Retry
+
+import tpgn_tf
+from tpgn_tf.caption import Caption
+from tpgn_tf.data.photos import read_photo
+from tpgn_tf.errors import TpgnError
+from tpgn_tf.serving.contract import MAX_BATCH_SIZE, MAX_PIXELS
+
+_PHOTOS_PER_REQUEST = MAX_BATCH_SIZE // 2
+
+
+def predict_url(url: str) -> str:
+    """Completes `host:8501`, or a model's address, to its `:predict` route."""
+    try:
+        parts = urllib.parse.urlsplit(url if "://" in url else f"http://{url}")
+        valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        valid = False
+    if not valid:
+        raise TpgnError(f"--server={url} is no URL. Write http://HOST:8501/v1/models/NAME.")
+    path = parts.path.rstrip("/").removesuffix(":predict")
+    if "/v1/models/" not in path:
+        path += f"/v1/models/{tpgn_tf.DEFAULT_MODEL}"
+    return parts._replace(path=f"{path}:predict").geturl()
+
+
+class Client:
+    """Captions photos on a server.
+
+    Args:
+      timeout: Seconds to wait for a connection, and then for a reply.
+      retries: Further tries after a failed connection, a timeout or a busy server, with pauses that
+        double from half a second.
+    """
+
+    def __init__(self, url: str, timeout: float = 60, retries: int = 3) -> None:
+        self._url, self._timeout, self._retries = predict_url(url), timeout, retries
+        self._shown = self._url.rpartition("@")[2]  # Without any password.
+        policy = Retry(
+            retries,
+            allowed_methods=["POST"],
+            status_forcelist=[429, 502, 503, 504],
+            backoff_factor=0.25,
+            raise_on_status=False,
+            respect_retry_after_header=False,
+        )
+        self._session = requests.Session()
+        self._session.mount(self._url.partition(":")[0] + "://", HTTPAdapter(max_retries=policy))
+
+    def stream(self, photos: Iterable[Path]) -> Iterator[Caption | TpgnError]:
+        """Yields each photo's caption or its own error. Raises if the server fails as a whole."""
+        remaining = iter(photos)
+        while batch := list(itertools.islice(remaining, _PHOTOS_PER_REQUEST)):
+            contents = [_encode(photo) for photo in batch]
+            replies = iter(self._predict([c for c in contents if isinstance(c, bytes)]))
+            for photo, content in zip(batch, contents, strict=True):
+                reply = next(replies) if isinstance(content, bytes) else content
+                yield (
+                    TpgnError(f"{photo}: the server says: {reply}")
+                    if isinstance(reply, str)
+                    else reply
+                )
+
+    def _predict(self, contents: list[bytes]) -> list[Caption | str]:
+        if not contents:
+            return []
+        body = {"instances": [{"b64": base64.b64encode(content).decode()} for content in contents]}
+        try:
+            response = self._session.post(self._url, json=body, timeout=self._timeout)
+        except requests.RequestException as error:
+            cause = (
+                f"no reply in {self._timeout:g} s" if "timed out" in str(error) else "no connection"
+            )
+            raise TpgnError(
+                f"{self._shown}: {cause}, after {self._retries + 1} tries. Check that the server "
+                "runs and that this is its REST port, or raise --timeout."
+            ) from None
+        try:
+            reply = response.json()
+            if response.ok:
+                pairs = zip(contents, reply["predictions"], strict=True)
+                return [row["error"] or _caption(row) for _, row in pairs]
+            cause = str(reply["error"])
+        except (ValueError, KeyError, TypeError):
+            cause = f"not the reply of a `tpgn export` model: {response.text[:200]!r}"
+        raise TpgnError(f"{self._shown}: HTTP {response.status_code}: {cause}")
+
+
+def _caption(row: dict[str, Any]) -> Caption:
+    return Caption(str(row["caption"]), float(row["log_prob"]), tree=row.get("tree"))
+
+
+def _encode(photo: Path) -> bytes | TpgnError:
+    """A JPEG as it is, and anything else, or anything too large for the graph, as a PNG."""
+    try:
+        image = read_photo(photo)
+    except TpgnError as error:
+        return error
+    content, excess = photo.read_bytes(), image.width * image.height / MAX_PIXELS
+    if excess <= 1 and content.startswith(b"\xff\xd8\xff"):
+        return content
+    if excess > 1:
+        image = image.reduce(2 * math.ceil(math.sqrt(excess)))
+    buffer = io.BytesIO()
+    image.save(buffer, "PNG", compress_level=1, exif=b"")
+    return buffer.getvalue()

@@ -1,0 +1,76 @@
+"""Writes a captioner as the next numbered version of a TF Serving model."""
+
+import io
+import os
+import shutil
+from pathlib import Path
+
+import keras
+import numpy as np
+import tensorflow as tf
+from PIL import Image
+from tensorflow_serving.apis import prediction_log_pb2
+
+from tpgn_tf import files
+from tpgn_tf.data.backbone_spec import EXTERNAL
+from tpgn_tf.decoding.decoder import Decoder
+from tpgn_tf.decoding.options import DecodingOptions
+from tpgn_tf.models.captioner import Captioner
+from tpgn_tf.serving.contract import MAX_BATCH_SIZE
+from tpgn_tf.serving.signatures import Signatures
+from tpgn_tf.vision.backbone import Backbone
+
+WARMUP_FILE = "assets.extra/tf_serving_warmup_requests"
+BATCHING_FILE = "batching.config"
+_BATCHING = f"""\
+max_batch_size {{ value: {MAX_BATCH_SIZE} }}
+batch_timeout_micros {{ value: 5000 }}
+max_enqueued_batches {{ value: 32 }}
+num_batch_threads {{ value: 2 }}
+"""
+
+
+def export(
+    model: Captioner, options: DecodingOptions, export_dir: Path, backbone_path: Path | None = None
+) -> Path:
+    """Writes `export_dir/N`, with N one above the highest there, and returns it.
+
+    The server loads any numbered folder that it sees, so the number is given only once the folder
+    is complete. A `batching.config` that is already there is left as its owner tuned it.
+    """
+    spec = model.spec.backbone
+    backbone = None if spec.name == EXTERNAL else Backbone(spec, backbone_path)
+    signatures = Signatures(Decoder(model, options), backbone).all()
+    archive = keras.export.ExportArchive()
+    for layer in [model, backbone.network] if backbone else [model]:
+        archive.track(layer)
+    for name, (function, inputs) in signatures.items():
+        archive.add_endpoint(name, function, [inputs])
+
+    with files.sole_writer(export_dir):
+        partial = export_dir / ".export.partial"
+        shutil.rmtree(partial, ignore_errors=True)
+        archive.write_out(str(partial), verbose=False)
+        _write_warmup(partial / WARMUP_FILE, {name: s[1] for name, s in signatures.items()})
+        if not (export_dir / BATCHING_FILE).exists():
+            files.write_text(export_dir / BATCHING_FILE, _BATCHING)
+        for path in filter(Path.is_file, partial.rglob("*")):
+            with path.open("r+b") as file:
+                os.fsync(file.fileno())
+        versions = [int(path.name) for path in export_dir.iterdir() if path.name.isdecimal()]
+        return partial.rename(export_dir / str(max(versions, default=0) + 1))
+
+
+def _write_warmup(path: Path, inputs: dict[str, tf.TensorSpec]) -> None:
+    """One request for each signature, so that the first real one does not pay for its set-up."""
+    photo = io.BytesIO()
+    Image.radial_gradient("L").convert("RGB").save(photo, "JPEG")
+    path.parent.mkdir()
+    with tf.io.TFRecordWriter(str(path)) as records:
+        for name, spec in inputs.items():
+            is_photo = spec.dtype == tf.string
+            value = [photo.getvalue()] if is_photo else np.zeros((1, spec.shape[1]), np.float32)
+            log = prediction_log_pb2.PredictionLog()
+            log.predict_log.request.model_spec.signature_name = name
+            log.predict_log.request.inputs[spec.name].CopyFrom(tf.make_tensor_proto(value))
+            records.write(log.SerializeToString())

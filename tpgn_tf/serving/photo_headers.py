@@ -1,0 +1,71 @@
+"""Reads a JPEG's or PNG's EXIF orientation, and a PNG's size, in graph operations."""
+
+from collections.abc import Callable
+from typing import Any
+
+import tensorflow as tf
+
+_EXIF_MARKER, _START_OF_SCAN, _ORIENTATION_TAG = 0xFFE1, 0xFFDA, 0x0112
+_MAX_SEGMENTS = 1024
+
+
+class Header:
+    """A file's bytes. Reading past their end gives zeros, so a garbled header raises nothing."""
+
+    def __init__(self, content: Any) -> None:
+        self._bytes = tf.concat([tf.io.decode_raw(content, tf.uint8), [0]], 0)
+        self._end = tf.size(self._bytes, tf.int64) - 1
+
+    def number(self, start: Any, size: int, big_endian: Any = True) -> tf.Tensor:
+        """The unsigned integer of `size` bytes at each position in `start`."""
+        places = tf.cast(start, tf.int64)[..., None] + tf.range(size, dtype=tf.int64)
+        digits = tf.cast(tf.gather(self._bytes, tf.minimum(places, self._end)), tf.int64)
+        weights = tf.constant([256**power for power in range(size)], tf.int64)
+        return tf.reduce_sum(digits * tf.where(big_endian, weights[::-1], weights), axis=-1)
+
+    def spells(self, start: Any, text: bytes) -> tf.Tensor:
+        """Whether up to four bytes of `text` stand at `start`."""
+        return self.number(start, len(text)) == int.from_bytes(text)
+
+    def png_pixels(self) -> tf.Tensor:
+        """Width times height, as a float, since the product can pass 64 bits."""
+        return tf.reduce_prod(tf.cast(self.number([16, 20], 4), tf.float64))
+
+    def png_orientation(self) -> tf.Tensor:
+        """From 1 to 8, from an eXIf chunk before the pixels."""
+        chunk = self._walk(
+            8,
+            lambda at: self.spells(at + 4, b"eXIf") | self.spells(at + 4, b"IDAT"),
+            lambda at: at + 12 + self.number(at, 4),
+        )
+        return self._orientation(chunk + 8, self.spells(chunk + 4, b"eXIf"))
+
+    def jpeg_orientation(self) -> tf.Tensor:
+        """From 1 to 8, from an Exif segment before the pixels."""
+
+        def is_exif(at: tf.Tensor) -> tf.Tensor:
+            return (self.number(at, 2) == _EXIF_MARKER) & self.spells(at + 4, b"Exif")
+
+        segment = self._walk(
+            2,
+            lambda at: is_exif(at) | (self.number(at, 2) == _START_OF_SCAN),
+            # A marker may be preceded by fill bytes.
+            lambda at: at + tf.where(self.spells(at, b"\xff\xff"), 1, 2 + self.number(at + 2, 2)),
+        )
+        return self._orientation(segment + 10, is_exif(segment))
+
+    def _walk(self, start: int, stop: Callable[..., Any], skip: Callable[..., Any]) -> tf.Tensor:
+        return tf.while_loop(
+            lambda at: (at < self._end) & ~stop(at),
+            lambda at: [skip(at)],
+            [tf.constant(start, tf.int64)],
+            maximum_iterations=_MAX_SEGMENTS,
+        )[0]
+
+    def _orientation(self, tiff: tf.Tensor, present: tf.Tensor) -> tf.Tensor:
+        big_endian = self.spells(tiff, b"MM")
+        directory = tiff + self.number(tiff + 4, 4, big_endian)
+        entries = directory + 2 + 12 * tf.range(self.number(directory, 2, big_endian))
+        values = self.number(entries + 8, 2, big_endian)
+        wanted = (self.number(entries, 2, big_endian) == _ORIENTATION_TAG) & (values <= 8) & present
+        return tf.maximum(tf.reduce_max(values * tf.cast(wanted, tf.int64)), 1)
