@@ -74,7 +74,8 @@ setting("spread", "TPGN: the standard deviation of Wu at the start.")
 setting("bias_spread", "TPGN: the same for the bias of Eq. 18.")
 
 
-def _apply_preset(name: str) -> None:
+def apply_preset(name: str) -> None:
+    """Sets the preset's flags, and then those of the command line again."""
     path = PRESETS / f"{name}.flags"
     path = path if path.is_file() else Path(name)
     if not path.is_file():
@@ -86,7 +87,7 @@ def _apply_preset(name: str) -> None:
 def run(**fixed: Any) -> None:
     """Trains with the flags that were given, and prints the best epoch's validation scores."""
     if _PRESET.value:
-        _apply_preset(_PRESET.value)
+        apply_preset(_PRESET.value)
     command.need(_DATA_DIR, _RUN_DIR)
     given = {name: FLAGS[name].value for name in _DEFAULTS if name in FLAGS and FLAGS[name].present}
     dataset, run_dir = Dataset.open(Path(_DATA_DIR.value)), Path(_RUN_DIR.value)

@@ -1,0 +1,48 @@
+"""Captions a split with a TPGN, and shows what its unbinding vectors encode.
+
+    tpgn inspect [--model=M] --data_dir=DIR --logdir=DIR [--baseline=RUN]
+
+Open DIR/roles.html, or run `tensorboard --logdir=DIR` for the projector. It prints how well each
+kind of vector, and each control, predicts a word's part of speech.
+"""
+
+import json
+from pathlib import Path
+
+from absl import flags
+
+from tpgn_tf import progress, runtime
+from tpgn_tf.data.dataset import Dataset
+from tpgn_tf.experiments import command, shared_flags
+
+_MODEL = shared_flags.model()
+_DATA_DIR = shared_flags.data_dir()
+_SPLIT = shared_flags.split("val")
+_LOGDIR = flags.DEFINE_string("logdir", "", "Where to write.")
+_BASELINE = flags.DEFINE_string("baseline", None, "A CNN-LSTM whose hidden state is probed too.")
+_SEED = shared_flags.seed()
+_JSON = shared_flags.json_output("the probes' scores as one object")
+
+
+def main(_: list[str]) -> None:
+    command.need(_DATA_DIR, _LOGDIR)
+    dataset, logdir = Dataset.open(Path(_DATA_DIR.value)), Path(_LOGDIR.value)
+    runtime.start_tensorflow()
+    from tpgn_tf.inspection import report, study
+
+    scores = study.inspect(
+        _MODEL.value, _BASELINE.value, dataset, _SPLIT.value, logdir, _SEED.value
+    )
+    progress.say(f"The report is {logdir / report.REPORT_FILE}.")
+    if _JSON.value:
+        print(json.dumps(scores))
+        return
+    for kind, rows in scores.items():
+        print(f"{kind:28}{'linear':>14}{'k=2':>14}{'k=10':>14}")
+        for name, row in rows.items():
+            cells = (f"{100 * s['value']:.1f} ± {100 * s['margin']:.1f}" for s in row.values())
+            print(f"  {name:26}" + "".join(f"{cell:>14}" for cell in cells))
+
+
+if __name__ == "__main__":
+    command.run(main)

@@ -1,0 +1,1 @@
+"""What TPGN's unbinding vectors encode: the projector, a report, and probes. Internal."""

@@ -1,0 +1,85 @@
+"""Does u encode grammar? How well it predicts part of speech, beside what simpler things predict.
+
+Everything is fitted on the words of half the photos, and scored on those of the other half.
+"""
+
+import dataclasses
+from collections.abc import Mapping
+
+import numpy as np
+from scipy import optimize, special
+
+from tpgn_tf.inspection import clusters
+from tpgn_tf.inspection.words import PARTS_OF_SPEECH, Words
+
+REDUCED_WIDTH = 25
+_L2 = 1e-4
+_RESAMPLES = 1000
+
+
+@dataclasses.dataclass(frozen=True)
+class Accuracy:
+    """A share of held-out words, and half its 95% interval from resampling the photos."""
+
+    value: float
+    margin: float
+
+
+def study(
+    words: Words, sources: Mapping[str, np.ndarray], seed: int
+) -> dict[str, dict[str, Accuracy]]:
+    """Scores each source of vectors, [words, width], and three predictors that need no model.
+
+    Returns:
+      By predictor: "linear", a logistic regression on the first 25 principal components, and "k=2"
+      and "k=10", the commonest part of speech of the word's cluster.
+    """
+    random = np.random.default_rng(seed)
+    fit = (random.permutation(words.photo.max() + 1) % 2 == 0)[words.photo]
+
+    def accuracy(guess: np.ndarray) -> Accuracy:
+        _, photo = np.unique(words.photo[~fit], return_inverse=True)
+        hits, counts = np.bincount(photo, (guess == words.part)[~fit]), np.bincount(photo)
+        draws = np.random.default_rng(seed).integers(len(counts), size=(_RESAMPLES, len(counts)))
+        low, high = np.percentile(hits[draws].sum(1) / counts[draws].sum(1), [2.5, 97.5])
+        return Accuracy(float(hits.sum() / counts.sum()), float(high - low) / 2)
+
+    results = {}
+    for name, vectors in sources.items():
+        reduced = clusters.principal_components(vectors, REDUCED_WIDTH, fit)
+        results[name] = {"linear": accuracy(linear_probe(reduced, words.part, fit))}
+        for k in (2, 10):
+            labels = clusters.k_means(reduced, k, seed, fit)
+            results[name][f"k={k}"] = accuracy(commonest(labels, words.part, fit))
+    # On a one-hot input, the best linear probe is a table of the commonest answers.
+    for name, keys in [
+        ("Previous word alone", words.previous_word),
+        ("Position alone", words.position),
+        ("Always the commonest", np.zeros(len(words))),
+    ]:
+        results[name] = {"linear": accuracy(commonest(keys, words.part, fit))}
+    return results
+
+
+def commonest(keys: np.ndarray, parts: np.ndarray, fit: np.ndarray) -> np.ndarray:
+    """Guesses the part that each key had most often in the rows `fit`, or else the commonest."""
+    values, key = np.unique(keys, return_inverse=True)
+    table = clusters.cross_table(key[fit], parts[fit], (len(values), len(PARTS_OF_SPEECH)))
+    return (table + table.sum(axis=0) / (table.sum() + 1)).argmax(axis=1)[key]
+
+
+def linear_probe(vectors: np.ndarray, parts: np.ndarray, fit: np.ndarray) -> np.ndarray:
+    """Guesses by a multinomial logistic regression on standardised inputs, fitted on `fit`."""
+    inputs = (vectors - vectors[fit].mean(axis=0)) / (vectors[fit].std(axis=0) + 1e-6)
+    inputs = np.column_stack([inputs, np.ones(len(inputs))])
+    known, targets = inputs[fit], np.eye(len(PARTS_OF_SPEECH))[parts[fit]]
+    shape = inputs.shape[1], targets.shape[1]
+
+    def loss(flat: np.ndarray) -> tuple[float, np.ndarray]:
+        log_probs = special.log_softmax(known @ flat.reshape(shape), axis=1)
+        gradient = known.T @ (np.exp(log_probs) - targets) / len(known)
+        value = -(log_probs * targets).sum() / len(known) + _L2 / 2 * flat @ flat
+        return value, gradient.ravel() + _L2 * flat
+
+    best = optimize.minimize(loss, np.zeros(np.prod(shape)), jac=True, method="L-BFGS-B")
+    return (inputs @ best.x.reshape(shape)).argmax(axis=1)
