@@ -64,9 +64,12 @@ def _decode(content: Any, resize: Callable[[Any], tf.Tensor], size: int) -> tupl
         return _upright(resize(pixels), header.jpeg_orientation())
 
     def png() -> tf.Tensor:
-        pixels = tf.io.decode_png(content, 4)
-        opaque = tf.reduce_min(pixels[:, :, 3]) == 255
-        pixels = tf.cond(opaque, lambda: pixels[:, :, :3], lambda: _over_white(pixels))
+        # Asked to add an alpha channel, TensorFlow makes a PNG of under 8 bits nearly transparent.
+        pixels = tf.cond(
+            header.png_has_alpha(),
+            lambda: _over_white(tf.io.decode_png(content, 4)),
+            lambda: tf.io.decode_png(content, 3),
+        )
         return _upright(resize(pixels), header.png_orientation())
 
     too_large = tf.cond(is_jpeg, jpeg_pixels, header.png_pixels) > MAX_PIXELS

@@ -33,12 +33,20 @@ class Header:
 
     def png_orientation(self) -> tf.Tensor:
         """From 1 to 8, from an eXIf chunk before the pixels."""
+        return self._orientation(*self._png_chunk(b"eXIf"))
+
+    def png_has_alpha(self) -> tf.Tensor:
+        """Whether the colour type has an alpha channel, or a tRNS chunk adds one."""
+        return (self.number(25, 1) >= 4) | self._png_chunk(b"tRNS")[1]
+
+    def _png_chunk(self, name: bytes) -> tuple[tf.Tensor, tf.Tensor]:
+        """Where the chunk's content starts, and whether it is there at all."""
         chunk = self._walk(
             8,
-            lambda at: self.spells(at + 4, b"eXIf") | self.spells(at + 4, b"IDAT"),
+            lambda at: self.spells(at + 4, name) | self.spells(at + 4, b"IDAT"),
             lambda at: at + 12 + self.number(at, 4),
         )
-        return self._orientation(chunk + 8, self.spells(chunk + 4, b"eXIf"))
+        return chunk + 8, self.spells(chunk + 4, name)
 
     def jpeg_orientation(self) -> tf.Tensor:
         """From 1 to 8, from an Exif segment before the pixels."""
@@ -46,11 +54,12 @@ class Header:
         def is_exif(at: tf.Tensor) -> tf.Tensor:
             return (self.number(at, 2) == _EXIF_MARKER) & self.spells(at + 4, b"Exif")
 
+        def skip(at: tf.Tensor) -> tf.Tensor:
+            is_fill_byte = self.spells(at, b"\xff\xff")
+            return tf.where(is_fill_byte, at + 1, at + 2 + self.number(at + 2, 2))
+
         segment = self._walk(
-            2,
-            lambda at: is_exif(at) | (self.number(at, 2) == _START_OF_SCAN),
-            # A marker may be preceded by fill bytes.
-            lambda at: at + tf.where(self.spells(at, b"\xff\xff"), 1, 2 + self.number(at + 2, 2)),
+            2, lambda at: is_exif(at) | (self.number(at, 2) == _START_OF_SCAN), skip
         )
         return self._orientation(segment + 10, is_exif(segment))
 
