@@ -124,9 +124,9 @@ def _inherit(model: SentenceModel, parent: SentenceModel) -> None:
     for name, weight in model.named_weights().items():
         if name not in inherited:
             continue
-        old, value = inherited[name], weight.numpy().copy()
+        old, value = inherited[name], np.array(weight.numpy())
         known = tuple(map(slice, old.shape))
         if value.ndim == 2 and not weight.trainable:  # The frozen tables were centred anew.
-            value += (old - value[known]).mean(axis=0)
+            value += np.median(old - value[known], axis=0)
         value[known] = old
         weight.assign(value)
