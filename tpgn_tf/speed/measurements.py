@@ -1,0 +1,125 @@
+"""Each measurement, on freshly made models. All go through the code that the commands use."""
+
+import io
+import itertools
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from PIL import Image
+
+from tpgn_tf.data.dataset import Dataset
+from tpgn_tf.data.vocabulary import END
+from tpgn_tf.decoding.decoder import Decoder
+from tpgn_tf.decoding.options import DecodingOptions
+from tpgn_tf.grammar.rules import Grammar
+from tpgn_tf.models import storage
+from tpgn_tf.models.spec import ModelConfig, ModelSpec, WordVectors
+from tpgn_tf.models.tree_examples import trees_of
+from tpgn_tf.speed.literal import LiteralTPGN
+from tpgn_tf.speed.timing import rate
+from tpgn_tf.training import order
+from tpgn_tf.training.config import TrainConfig
+from tpgn_tf.training.step import TrainStep
+from tpgn_tf.training.word_vectors import FITTED_WIDTH
+from tpgn_tf.vision import catalogue
+from tpgn_tf.vision.backbone import Backbone
+
+_MATRIX_SIDE = 3072
+_SAMPLE_PHOTOS = 2000
+
+
+def word_flops(d: int, embedding: int, vocabulary: int) -> int:
+    """The floating-point operations in TPGN's matrix products, for one word of a training step.
+
+    A product is done forwards, once more if its input needs a gradient, and once more if its
+    weight does. The GloVe tables are frozen.
+    """
+    gates = 4 * d**2 + 4 * d
+    recurrent = (d**2 + d) * 4 * d**2 + 4 * d**2 + 4 * d**2  # U and W; w; the small U.
+    unbinding = 2 * d**3
+    return 2 * (3 * (recurrent + unbinding) + 2 * embedding * gates + 2 * vocabulary * d**2)
+
+
+def captioner(name: str, data_dir: Path, repeats: int, d: int) -> dict[str, Any]:
+    """Training and beam-3 decoding for "tpgn", "tpgn_literal" or "cnn_lstm"."""
+    dataset, literal = Dataset.open(data_dir), name == "tpgn_literal"
+    config = ModelConfig(name.removesuffix("_literal"), d=d)
+    width = dataset.features.shape[1]
+    spec = ModelSpec(config, dataset.vocabulary, dataset.backbone, width, WordVectors(FITTED_WIDTH))
+    model = LiteralTPGN(spec) if literal else storage.create(spec)
+    photos = dataset.split("train")[:_SAMPLE_PHOTOS]
+    examples = model.examples(dataset.features, photos)
+    # The literal form is so slow that it gets only the batch of median length.
+    train, batches = _training(
+        model, examples, TrainConfig.batch_size, 1 if literal else 8, repeats
+    )
+    results: dict[str, Any] = {"train": train}
+    if name == "tpgn":
+        words = examples.words.lengths[np.concatenate(batches)].mean()
+        flops = words * word_flops(d, FITTED_WIDTH, len(spec.vocabulary)) + 4 * width * d**2
+        left, right = tf.random.normal([2, _MATRIX_SIDE, _MATRIX_SIDE])
+        results["matmul"] = rate(
+            lambda: (left @ right).numpy(), 2e-9 * _MATRIX_SIDE**3, 2 * repeats
+        )
+        results["gflops"] = {key: value * flops * 1e-9 for key, value in train.items()}
+
+    # An untrained model would stop at once or never, so every caption gets the mean length.
+    model.readout.bias.assign(-1e4 * (np.arange(len(spec.vocabulary)) == END))
+    length = round(examples.words.lengths.mean())
+    decoder = Decoder(model, DecodingOptions(max_length=length))
+    features = dataset.features_of(photos[: 16 if literal else 340])
+    results["beam"] = rate(lambda: decoder.best(features), len(features), repeats)
+    few = features[:8, None]
+    results["beam_one_at_a_time"] = rate(lambda: list(map(decoder.best, few)), len(few), repeats)
+    return results
+
+
+def trees(data_dir: Path, repeats: int) -> dict[str, Any]:
+    """R-RNN's training in batches, and on one tree at a time as in its paper."""
+    dataset = Dataset.open(data_dir)
+    photos = dataset.split("train")
+    grammar = Grammar.from_trees(trees_of(photos))
+    if not grammar.rules:
+        return {}
+    config, width = ModelConfig("rrnn", units=100), dataset.features.shape[1]
+    model = storage.create(
+        ModelSpec(config, dataset.vocabulary, dataset.backbone, width, None, grammar)
+    )
+    examples = model.examples(dataset.features, photos[:_SAMPLE_PHOTOS])
+    return {
+        "batched": _training(model, examples, TrainConfig.batch_size, 8, repeats)[0],
+        "one_at_a_time": _training(model, examples, 1, 64, repeats)[0],
+    }
+
+
+def backbone(name: str, repeats: int) -> dict[str, Any]:
+    """Photos a second from the bytes of 640×480 JPEGs, decoding and resizing included."""
+    network, buffer = Backbone(catalogue.resolve(name)), io.BytesIO()
+    noise = np.random.default_rng(0).integers(256, size=(120, 160, 3), dtype=np.uint8)
+    Image.fromarray(noise).resize((640, 480)).save(buffer, "JPEG", quality=90)
+    count = 32 if name == "resnet50" else 16
+    photos = [buffer.getvalue()] * count
+    return {"photos": rate(lambda: list(network.extract(photos)), count, repeats)}
+
+
+def _training(
+    model: Any, examples: Any, batch_size: int, count: int, repeats: int
+) -> tuple[dict[str, float], list[np.ndarray]]:
+    """Captions a second over `count` of an epoch's batches, evenly spread from short to long."""
+    lengths = examples.words.lengths
+    epoch = order.epoch_batches(lengths, batch_size, seed=0, epoch=0)
+    epoch = [batch for batch in epoch if len(batch) == batch_size] or epoch
+    epoch.sort(key=lambda batch: lengths[batch].max())
+    batches = [epoch[int((index + 0.5) / count * len(epoch))] for index in range(count)]
+    step = TrainStep(
+        model, TrainConfig(), tf.distribute.get_strategy(), lengths.mean() * batch_size
+    )
+    steps = itertools.count()
+
+    def work() -> None:
+        for batch in batches:
+            step(examples.batch, batch, TrainConfig.learning_rate, next(steps))
+
+    return rate(work, sum(map(len, batches)), repeats), batches
