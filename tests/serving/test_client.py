@@ -1,0 +1,119 @@
+import base64
+import http.server
+import json
+import socket
+import threading
+
+import pytest
+
+import tpgn_tf
+from tests import photo_model
+from tpgn_tf import TpgnError
+from tpgn_tf.serving import client
+from tpgn_tf.serving.client import Client
+
+
+class Handler(http.server.BaseHTTPRequestHandler):
+    """TF Serving's documented predict route, in row format, on a real export."""
+
+    def do_POST(self):
+        server = self.server
+        request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        server.requests += 1
+        if server.script:
+            reply = server.script.pop(0)
+            return server.released.wait(30) if reply == "hang" else self.reply(*reply)
+        if self.path != "/v1/models/tiny:predict":
+            return self.reply(404, {"error": "Servable not found for request: Latest(other)"})
+        outputs = server.session([base64.b64decode(row["b64"]) for row in request["instances"]])
+        rows = [dict(zip(outputs, row, strict=True)) for row in zip(*outputs.values(), strict=True)]
+        self.reply(200, {"predictions": rows})
+
+    def reply(self, status, content):
+        self.send_response(status)
+        self.end_headers()
+        self.wfile.write(content if isinstance(content, bytes) else json.dumps(content).encode())
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def server(exported):
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.model, server.session = exported("rrnn")
+        server.script, server.requests, server.released = [], 0, threading.Event()
+        server.url = f"http://127.0.0.1:{server.server_port}/v1/models/tiny"
+        threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
+        yield server
+        server.released.set()
+        server.shutdown()
+
+
+@pytest.fixture
+def photo(tmp_path):
+    photo_model.picture(0).save(tmp_path / "photo.jpg")
+    return tmp_path / "photo.jpg"
+
+
+def test_the_command_sends_any_format_and_names_a_broken_photo(server, tpgn, tmp_path):
+    for index, kind in enumerate(["jpg", "png", "webp", "bmp", "gif", "tif"] * 2):
+        photo_model.picture(index).save(tmp_path / f"{index:02}.{kind}")
+    want = tpgn_tf.load(server.model).caption_all(sorted(tmp_path.iterdir()))
+    (tmp_path / "03b.jpg").write_text("<html>")
+    result = tpgn("caption", f"--server={server.url}", "--json", tmp_path, status=1)
+    got = [json.loads(line) for line in result.stdout.splitlines()]
+    assert [(row["caption"], row["tree"]) for row in got] == [(c.text, c.tree) for c in want]
+    assert [row["log_prob"] for row in got] == pytest.approx([c.log_prob for c in want], abs=2e-3)
+    assert "03b.jpg: a web page" in result.stderr and server.requests == 2
+
+
+def test_a_photo_too_large_for_the_graph_is_scaled_down_first(photo, monkeypatch):
+    monkeypatch.setattr(client, "MAX_PIXELS", 1000)
+    assert client._encode(photo)[16:24] == (16).to_bytes(4) + (12).to_bytes(4)
+
+
+def test_a_busy_server_is_tried_again_a_bounded_number_of_times(server, photo):
+    server.script = [(503, {"error": "queue is full"})] * 4
+    with pytest.raises(TpgnError, match="HTTP 503: queue is full"):
+        list(Client(server.url, retries=2).stream([photo]))
+    assert server.requests == 3
+    [caption] = Client(server.url, retries=1).stream([photo])
+    assert caption.text and server.requests == 5
+
+
+def test_the_servers_own_error_is_shown_and_not_retried(server, photo):
+    with pytest.raises(TpgnError, match="HTTP 404: Servable not found"):
+        list(Client(server.url.replace("tiny", "other")).stream([photo]))
+    assert server.requests == 1
+    server.script = [(200, {"predictions": [{"caption": "", "log_prob": 0, "error": "too dark"}]})]
+    assert str(next(Client(server.url).stream([photo]))) == f"{photo}: the server says: too dark"
+
+
+@pytest.mark.parametrize("body", [b"<html>proxy</html>", {"predictions": []}, {"predictions": [1]}])
+def test_another_kind_of_server_is_recognised(body, server, photo):
+    server.script = [(200, body)]
+    with pytest.raises(TpgnError, match="not the reply of"):
+        list(Client(server.url).stream([photo]))
+
+
+def test_a_silent_or_absent_server_is_given_up(server, photo):
+    server.script = ["hang"]
+    with pytest.raises(TpgnError, match=r"no reply in 0\.2 s"):
+        list(Client(server.url, timeout=0.2, retries=0).stream([photo]))
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        with pytest.raises(TpgnError, match="no connection, after 2 tries"):
+            list(Client(f"127.0.0.1:{unused.getsockname()[1]}", retries=1).stream([photo]))
+
+
+@pytest.mark.parametrize(
+    ("typed", "meant"),
+    [
+        ("localhost:8501", "http://localhost:8501/v1/models/flickr8k_tpgn:predict"),
+        ("https://h/v1/models/m/", "https://h/v1/models/m:predict"),
+        ("http://h/v1/models/m/versions/2:predict", "http://h/v1/models/m/versions/2:predict"),
+    ],
+)
+def test_urls_as_people_type_them(typed, meant):
+    assert client.predict_url(typed) == meant

@@ -1,0 +1,29 @@
+import json
+
+import pytest
+
+from tpgn_tf.speed.measurements import word_flops
+
+
+def test_useful_operations_at_the_papers_size():
+    with_both_gradients = 625 * 2500 + 25 * 2500 + 4 * 625 + 25 * 100 + 25 * 625 + 25 * 625
+    with_one = 50 * 2500 + 50 * 100 + 8791 * 625
+    assert word_flops(25, 50, 8791) == 6 * with_both_gradients + 4 * with_one
+
+
+def test_the_report_has_every_figure_and_skips_a_backbone_that_it_cannot_get(data, tpgn, tmp_path):
+    offline = {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(tmp_path)}
+    flags = [f"--data_dir={data.folder}", "--d=3", "--repeats=1", "--backbones=siglip", "--json"]
+    report = json.loads(tpgn("benchmark", *flags, env=offline).stdout)
+    for figure in ("train_captions_per_s", "beam_captions_per_s"):
+        assert (
+            set(report[figure])
+            == set(report["spread"][figure])
+            == {"tpgn", "tpgn_literal", "cnn_lstm"}
+        )
+    gflops = report["gflops"]
+    assert report["share_of_matmul"] == pytest.approx(gflops["tpgn_useful"] / gflops["matmul"])
+    assert set(report["rrnn_train_trees_per_s"]) == {"batched", "one_at_a_time"}
+    assert (
+        "--backbone_path" in report["skipped"]["siglip"] and report["peak_memory_mb"]["tpgn"] > 100
+    )

@@ -1,0 +1,45 @@
+import os
+import shutil
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+
+import tpgn_tf
+
+ROOT = Path(__file__).parent.parent
+
+
+def test_a_wheel_holds_one_package_with_its_data_and_works_from_the_checkouts_root(tmp_path):
+    source = tmp_path / "source"
+    for name in ("tpgn_tf", "layers", "experiments", "saved_models"):
+        shutil.copytree(
+            ROOT / name, source / name, ignore=shutil.ignore_patterns("[0-9]*", "__pycache__")
+        )
+    for name in ("setup.py", "pyproject.toml", "README.md"):
+        shutil.copy(ROOT / name, source)
+    wanted = {
+        f"{'' if path.is_relative_to(source / 'tpgn_tf') else 'tpgn_tf/'}{path.relative_to(source)}"
+        for path in source.glob("*/**/*")
+        if path.is_file() and not path.name.startswith(".") and path.suffix != ".config"
+    }
+    build = "from setuptools import build_meta; build_meta.build_wheel('..')"
+    subprocess.run([sys.executable, "-c", build], cwd=source, check=True, capture_output=True)
+    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
+        assert {name for name in wheel.namelist() if ".dist-info" not in name} == wanted
+        wheel.extractall(tmp_path / "site")
+
+    script = "import importlib.util as u; print(u.find_spec('tpgn_tf.layers').origin)"
+    env = {**os.environ, "PYTHONPATH": str(tmp_path / "site")}
+    origin = subprocess.check_output([sys.executable, "-c", script], cwd=source, env=env, text=True)
+    assert Path(origin.strip()).is_relative_to(tmp_path / "site")
+
+
+@pytest.mark.parametrize(("name", "megabytes"), [("flickr8k_tpgn", 25), ("flickr8k_rrnn", 15)])
+def test_a_bundled_model_is_small_has_a_card_and_sees_the_dog(name, megabytes, real_data):
+    assert (ROOT / "saved_models" / name / "model.npz").stat().st_size <= megabytes * 10**6
+    assert "tpgn train" in (ROOT / "saved_models" / name / "README.md").read_text()
+    photo = real_data / "flickr8k" / "images" / "2677656448_6b7e7702af.jpg"
+    assert {"dog", "dogs"} & set(tpgn_tf.load(name).caption(photo).words)

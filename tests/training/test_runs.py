@@ -1,0 +1,156 @@
+import json
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from numpy.testing import assert_allclose, assert_array_equal
+
+import tpgn_tf
+from tests import tiny
+from tpgn_tf import TpgnError, files
+from tpgn_tf.data.backbone_spec import BackboneSpec
+from tpgn_tf.models import storage
+from tpgn_tf.training.checkpoint import Checkpoint
+from tpgn_tf.training.first_weights import first_model
+from tpgn_tf.training.run import train
+from tpgn_tf.training.step import TrainStep
+
+QUICK = tiny.SMALL | {"epochs": 2}
+
+
+def write_glove(path, words, width=6, seed=0):
+    vectors = np.random.default_rng(seed).standard_normal((len(words), width))
+    lines = [
+        " ".join([word, *map(str, vector)]) for word, vector in zip(words, vectors, strict=True)
+    ]
+    path.write_text("\n".join(lines))
+    return path
+
+
+@pytest.mark.parametrize("architecture", ["tpgn", "cnn_lstm", "rnn", "rrnn"])
+def test_each_captioner_learns_to_describe_unseen_photos(architecture, data, trained):
+    photos = data.split("test")
+    results = tpgn_tf.load(trained(architecture)).caption_features(data.features_of(photos))
+    right = [best.text in photo.captions for [best], photo in zip(results, photos, strict=True)]
+    assert sum(right) >= 8
+
+
+def test_the_run_keeps_its_best_epoch_and_writes_curves_and_captions(data, trained):
+    history = json.loads((trained("tpgn") / "history.json").read_text())
+    ciders = [scores["cider"] for scores in history["epochs"]]
+    assert ciders[history["best_epoch"] - 1] == max(ciders) > ciders[0]
+    [events] = trained("tpgn").glob("events.out.*")
+    records = tf.compat.v1.train.summary_iterator(str(events))
+    tags = {value.tag for event in records for value in event.summary.value}
+    assert {"train/loss", "validation/cider", "validation/loss", "validation/captions"} <= tags
+
+
+def test_a_run_stopped_within_an_epoch_ends_exactly_as_an_unbroken_one(data, tmp_path, monkeypatch):
+    train(data, tmp_path / "whole", QUICK)
+    take_step, taken = TrainStep.__call__, []
+
+    def interrupted(self, collate, indices, rate, step):
+        taken.append(step)
+        if len(taken) == 15:
+            raise KeyboardInterrupt
+        return take_step(self, collate, indices, rate, step)
+
+    monkeypatch.setattr(TrainStep, "__call__", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        train(data, tmp_path / "broken", QUICK, checkpoint_seconds=0)
+    train(data, tmp_path / "broken", {})
+    assert taken == [*range(15), *range(14, 22)]
+    whole, broken = (Checkpoint.read(tmp_path / name) for name in ("whole", "broken"))
+    assert broken.history.epochs[-1] == pytest.approx(whole.history.epochs[-1])
+    for name, array in whole.arrays.items():
+        assert_allclose(broken.arrays[name], array, atol=1e-6)
+
+
+def test_a_loss_that_is_not_finite_stops_the_run_and_keeps_the_last_good_state(data, tmp_path):
+    with pytest.raises(TpgnError, match=r"not finite.*--learning_rate"):
+        train(data, tmp_path, QUICK | {"learning_rate": 1e30}, checkpoint_seconds=0)
+    assert all(np.isfinite(array).all() for array in Checkpoint.read(tmp_path).arrays.values())
+
+
+def test_resuming_refuses_other_settings_other_data_and_a_second_writer(data, trained, tmp_path):
+    with pytest.raises(TpgnError, match=r"began with --d=5, not 6"):
+        train(data, trained("tpgn"), {"d": 6})
+    with pytest.raises(TpgnError, match="other data"):
+        train(tiny.dataset(tmp_path, ["dog", "cat", "fox"]), trained("tpgn"), {})
+    with files.sole_writer(trained("tpgn")), pytest.raises(TpgnError, match="another process"):
+        train(data, trained("tpgn"), {})
+
+
+def test_a_model_without_a_checkpoint_is_not_overwritten(data, tmp_path):
+    storage.save(tiny.model(), tmp_path)
+    with pytest.raises(TpgnError, match="no checkpoint"):
+        train(data, tmp_path, QUICK)
+
+
+def test_the_autoencoder_needs_z_and_hands_its_decoder_on(data, tmp_path):
+    settings = {"architecture": "autoencoder", "epochs": 20, "learning_rate": 0.02, "decay": 1.0}
+    # Fitted vectors would not do: every colour has the same neighbours, and so the same vector.
+    glove = write_glove(tmp_path / "glove.txt", data.vocabulary.words)
+    scores = train(
+        data, tmp_path, tiny.SMALL | settings | {"fan_in_power": 0, "patience": 0}, glove
+    )
+    assert scores["word_accuracy"] > 0.95 and scores["word_accuracy_z_shuffled"] < 0.75
+    parent = storage.load(tmp_path)
+    model, _ = first_model(tiny.spec(d=5).config, data, 1, None, parent)
+    for before, after in zip(parent.decoder.weights, model.decoder.weights, strict=True):
+        assert_array_equal(before.numpy(), after.numpy())
+
+
+@pytest.mark.parametrize("architecture", ["tpgn", "cnn_lstm", "rrnn"])
+def test_init_from_grows_the_vocabulary_and_keeps_the_old_words(architecture, trained, tmp_path):
+    parent = storage.load(trained(architecture))
+    wider = tiny.dataset(tmp_path, ["dog", "cat", "fox"])
+    model, _ = first_model(parent.spec.config, wider, 0, None, parent)
+    assert model.spec.vocabulary.words == (*parent.spec.vocabulary.words, "fox")
+    grown = storage.weights_of(model)
+    for name, old in storage.weights_of(parent).items():
+        assert_array_equal(grown[name][tuple(map(slice, old.shape))], old)
+
+
+def test_init_from_takes_new_words_from_the_same_glove_and_refuses_another(data, tmp_path):
+    words, config = [*data.vocabulary.words, "fox"], tiny.spec().config
+    same, other = (write_glove(tmp_path / f"{seed}.txt", words, seed=seed) for seed in (0, 1))
+    parent, _ = first_model(config, data, 0, same, None)
+    wider = tiny.dataset(tmp_path / "wider", ["dog", "cat", "fox"])
+    table = first_model(config, wider, 0, same, parent)[0].decoder.embeddings.numpy()
+    in_file = np.loadtxt(same, usecols=range(1, 7))
+    assert_allclose(table[-1] - table[4], in_file[-1] - in_file[0], atol=1e-5)
+    with pytest.raises(TpgnError, match=r"other word vectors \(0\.txt\)"):
+        first_model(config, wider, 0, other, parent)
+    with pytest.raises(TpgnError, match="Raise --d to 4"):
+        first_model(config, data, 0, write_glove(tmp_path / "wide.txt", words, width=10), None)
+
+
+def test_init_from_names_what_does_not_fit(data, trained, tmp_path):
+    other_backbone = tiny.dataset(tmp_path / "other", backbone=BackboneSpec("siglip"))
+    for dataset, settings, cause in [
+        (data, {"d": 4}, "--d=5"),
+        (data, {"architecture": "rnn"}, "cannot start"),
+        (other_backbone, {}, "from siglip"),
+    ]:
+        with pytest.raises(TpgnError, match=cause):
+            train(dataset, tmp_path / "run", settings, init_from=trained("tpgn"))
+
+
+def test_tree_models_ask_for_trees(data, tmp_path):
+    bare = tiny.dataset(tmp_path / "data")
+    for photo in bare.photos:
+        photo.trees = [None] * 3
+    with pytest.raises(TpgnError, match="--trees"):
+        train(bare, tmp_path / "run", {"architecture": "rrnn"})
+
+
+def test_self_critical_training_raises_the_cider_of_a_half_trained_model(data, tmp_path):
+    settings = tiny.SMALL | {"architecture": "cnn_lstm", "fan_in_power": 0, "average": 0.5}
+    settings |= {"learning_rate": 0.01, "decay": 1.0, "patience": 0, "max_length": 8}
+    before = train(data, tmp_path / "likelihood", settings | {"epochs": 3})
+    settings |= {"objective": "self_critical", "epochs": 6}
+    after = train(data, tmp_path / "critical", settings, init_from=tmp_path / "likelihood")
+    assert after["cider"] > before["cider"] + 0.5
+    with pytest.raises(TpgnError, match="--init_from"):
+        train(data, tmp_path / "fresh", {"objective": "self_critical"})
