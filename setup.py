@@ -71,6 +71,8 @@ setup(
             "playwright>=1.45",
             "psutil>=6",
             "pytest",
+            "pytest-xdist",
+            "setuptools>=70.1",
             "ruff",
             "types-requests",
         ],
