@@ -36,9 +36,7 @@ def main(export: str, folder: str, model: str = tpgn_tf.DEFAULT_MODEL) -> None:
         milliseconds("serving_default", photos[:1])
         whole = milliseconds("serving_default", photos)
         search = milliseconds("from_features", features)
-    print(
-        f"{1000 * len(photos) / whole:.1f} photos/s; the search adds {search / (whole - search):.0%}"
-    )
+    print(f"{1000 * len(photos) / whole:.1f} photos/s; search adds {search / (whole - search):.0%}")
 
 
 if __name__ == "__main__":

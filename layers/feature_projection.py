@@ -25,7 +25,7 @@ class FeatureProjection(keras.layers.Layer):
         super().__init__(**kwargs)
         self.units = units
 
-    def build(self, input_shape: tuple[int, ...]) -> None:
+    def build(self, input_shape: Any) -> None:
         width = input_shape[-1]
         self.mean = self.add_weight((width,), "zeros", trainable=False, name="mean")
         self.scale = self.add_weight((), "ones", trainable=False, name="scale")

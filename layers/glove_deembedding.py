@@ -50,7 +50,7 @@ class GloveDeembedding(keras.layers.Layer):
         layer.set_glove(glove, seed)
         return layer
 
-    def build(self, input_shape: tuple[int, ...]) -> None:
+    def build(self, input_shape: Any) -> None:
         shape = (self.vocabulary_size, input_shape[-1])
         learned = self.form == "learned"
         self.table = self.add_weight(shape, "glorot_uniform", trainable=learned, name="table")
@@ -80,7 +80,7 @@ class GloveDeembedding(keras.layers.Layer):
             filler = filler * ops.exp(self.log_gain)
         return ops.matmul(filler, ops.transpose(self.table)) + self.bias
 
-    def compute_output_shape(self, input_shape: tuple[int, ...]) -> tuple[int, ...]:
+    def compute_output_shape(self, input_shape: Any) -> tuple[int, ...]:
         return (*input_shape[:-1], self.vocabulary_size)
 
     def get_config(self) -> dict[str, Any]:

@@ -32,7 +32,7 @@ class MatrixLSTMCell(keras.layers.Layer):
         self.state_size = [d * d, d * d]
         self.output_size = d * d
 
-    def build(self, input_shape: tuple[int, ...]) -> None:
+    def build(self, input_shape: Any) -> None:
         d, gates = self.d, 4 * self.d**2
         if input_shape[-1] <= d:
             raise ValueError(f"Inputs are p, {d} wide, and then an embedding; got {input_shape}.")

@@ -25,7 +25,7 @@ class SigmoidRNNCell(keras.layers.Layer):
         super().__init__(**kwargs)
         self.units = self.state_size = self.output_size = units
 
-    def build(self, input_shape: tuple[int, ...]) -> None:
+    def build(self, input_shape: Any) -> None:
         self.kernel = self.add_weight((self.units, self.units), "glorot_uniform", name="kernel")
         self.bias = self.add_weight((self.units,), "zeros", name="bias")
 

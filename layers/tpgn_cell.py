@@ -55,7 +55,7 @@ class TPGNCell(keras.layers.Layer):
         self.state_size = [d * d, d * d, d, d]
         self.output_size = d * d if deembedding is None else deembedding.vocabulary_size
 
-    def build(self, input_shape: tuple[int, ...]) -> None:
+    def build(self, input_shape: Any) -> None:
         self.sentence_cell.build((None, self.d + input_shape[-1]))
         self.unbinding_cell.build((None, self.d**2 + input_shape[-1]))
         if self.deembedding is not None and not self.deembedding.built:

@@ -40,7 +40,7 @@ class UnbindingLSTMCell(keras.layers.Layer):
         self.state_size = [d, d]
         self.output_size = d * d
 
-    def build(self, input_shape: tuple[int, ...]) -> None:
+    def build(self, input_shape: Any) -> None:
         d = self.d
         if input_shape[-1] <= d * d:
             raise ValueError(f"Inputs are Ŝ, {d * d} wide, then an embedding; got {input_shape}.")

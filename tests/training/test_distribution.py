@@ -29,7 +29,8 @@ from tpgn_tf.training.run import train
 tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
 strategy = tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
 assert strategy.num_replicas_in_sync == 2
-train(Dataset.open(Path(sys.argv[1])), Path(sys.argv[2]), json.loads(sys.argv[3]), strategy=strategy)
+data_dir, run_dir, settings = sys.argv[1:]
+train(Dataset.open(Path(data_dir)), Path(run_dir), json.loads(settings), strategy=strategy)
 """
 
 

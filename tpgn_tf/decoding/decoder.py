@@ -82,4 +82,4 @@ class Decoder:
         tokens = self.model.spec.vocabulary.tokens
         words = tuple(tokens[action] for action in actions if UNKNOWN < action < len(tokens))
         tree = self.model.tree(actions)
-        return Caption(detokenize(words), float(log_prob), words, tree and str(tree))
+        return Caption(detokenize(words), float(log_prob), words, str(tree) if tree else None)

@@ -32,7 +32,8 @@ def write(
     probes: Mapping[str, Any],
 ) -> None:
     """Reports on one generated caption a photo. `labels` has each word's cluster, by k."""
-    points, pictures, sections = clusters.principal_components(unbinding, 2), {}, []
+    points, sections = clusters.principal_components(unbinding, 2), []
+    pictures: dict[str, bytes] = {}
     for k, label in labels.items():
         described = [_describe(words.word[label == cluster], len(words)) for cluster in range(k)]
         names = [

@@ -22,7 +22,7 @@ FORMAT = Format("tpgn-tf probes", 1)
 def inspect(
     name: str, baseline_name: str | None, dataset: Dataset, split: str, logdir: Path, seed: int
 ) -> dict[str, Any]:
-    """Writes the projector's files, the report and `probes.json`, and returns the probes' scores."""
+    """Writes the projector's files, the report and `probes.json`, and returns the scores."""
     model, photos = storage.load_captioner(name), dataset.split(split)
     if not isinstance(model, TPGN):
         raise TpgnError(f"{name}: has no unbinding vectors. Give a TPGN as --model.")

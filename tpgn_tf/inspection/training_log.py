@@ -1,4 +1,4 @@
-"""Logs u and f after every epoch, for the same words each time, so that one can watch roles form."""
+"""Logs u and f after every epoch, for the same words each time, to watch the roles form."""
 
 from pathlib import Path
 

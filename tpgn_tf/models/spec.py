@@ -67,7 +67,7 @@ class ModelSpec:
         return self.config.use_image and self.config.architecture not in ("lr", AUTOENCODER)
 
     def require_features_of(self, dataset: Dataset, model: str) -> None:
-        """Refuses a data set whose features the model, called `model` in the message, cannot read."""
+        """Refuses a data set whose features the model with this name cannot read."""
         sources = [
             (self.backbone, self.feature_width),
             (dataset.backbone, dataset.features.shape[1]),

@@ -26,6 +26,6 @@ class TreeModel(SentenceModel):
 
 
 def rule_surprisal(logits: Any, batch: dict[str, Any]) -> Surprisal:
-    """Scores each node's right-hand side, given logits [nodes, sides]. The result is in pre-order."""
+    """Scores each node's right-hand side, in pre-order, given logits [nodes, sides]."""
     values = tf.nn.sparse_softmax_cross_entropy_with_logits(batch["sides"], logits)
     return Surprisal(*(tf.gather(x, batch["preorder"]) for x in (values, batch["trees"])))

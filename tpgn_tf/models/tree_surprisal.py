@@ -34,7 +34,7 @@ def choices(
         indices = np.arange(start, min(start + _TREES_PER_BATCH, len(trees)))
         parts = model.surprisal(examples.batch(indices))
         bits = {kind: iter((p.values.numpy() / math.log(2)).tolist()) for kind, p in parts.items()}
-        for index in indices:
+        for index in indices.tolist():
             made = []
             for node in trees[index].preorder():
                 rule = rules.rule_at(node)
