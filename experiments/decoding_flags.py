@@ -21,7 +21,11 @@ def beam_search() -> list[flags.FlagHolder]:
             upper_bound=5,
         ),
         flags.DEFINE_integer(
-            "max_length", None, "The most words in a caption. (default: 30)", 1, MAX_LENGTH
+            "max_length",
+            None,
+            "The most words in a caption. (default: the model's own)",
+            1,
+            MAX_LENGTH,
         ),
     ]
 

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 
 from tests import tiny
 from tpgn_tf import TpgnError
-from tpgn_tf.data.vocabulary import END
+from tpgn_tf.data.vocabulary import END, PAD, START, UNKNOWN
 from tpgn_tf.training import distribution, order
 from tpgn_tf.training.config import TrainConfig
 from tpgn_tf.training.history import History
@@ -71,7 +71,7 @@ def test_the_best_epoch_and_early_stopping_follow_select_by():
 
 def test_self_critical_weights_are_rewards_less_greedy_and_the_end_token_counts(data):
     model, photos = tiny.model(), data.split("train")
-    critic = SelfCritical(model, data.features, photos, samples=3)
+    critic = SelfCritical(model, data.features, photos, TrainConfig(samples=3, baseline="greedy"))
 
     def reward(text, ended=True):
         return critic.reward(
@@ -86,6 +86,20 @@ def test_self_critical_weights_are_rewards_less_greedy_and_the_end_token_counts(
     baselines = (rewards - batch["weights"]).reshape(2, 3)
     assert_allclose(baselines, baselines[:, [0, 0, 0]], atol=1e-5)
     assert np.ptp(batch["weights"]) > 0
+
+    by_others = SelfCritical(model, data.features, photos, TrainConfig(samples=3))
+    weights = by_others.batch(np.array([0, 5]), [0, 0])["weights"]
+    assert weights[0] == pytest.approx(rewards[0] - np.mean(rewards[1:3]), abs=1e-5)
+
+
+def test_a_sample_cannot_be_made_unlikely_by_predicting_tokens_that_are_never_drawn(data):
+    model = tiny.model()
+    critic = SelfCritical(model, data.features, data.split("train"), TrainConfig())
+    batch = critic.batch(np.arange(3), [0, 0])
+    before = model.surprisal(batch)["words"].values
+    never = np.isin(np.arange(len(model.spec.vocabulary)), [PAD, START, UNKNOWN])
+    model.readout.bias.assign(model.readout.bias + 9.0 * never)
+    assert_allclose(model.surprisal(batch)["words"].values, before, atol=1e-5)
 
 
 @pytest.mark.parametrize(

@@ -64,6 +64,9 @@ class WordCaptioner(Captioner):
     def surprisal(self, batch: dict[str, Any], seed: Any = None) -> dict[str, Surprisal]:
         outputs = self.outputs(batch["features"], batch["words"], seed)
         logits = self.readout.call(dropout(outputs, self.spec.config.dropout, seed, stream=1))
+        if "sampled" in batch:  # Score the distribution that they were drawn from.
+            previous = real_words(previous_words(batch["words"]), batch["words"])
+            logits = tf.where(self._allowed_after(previous), logits, FORBIDDEN)
         return {"words": word_surprisal(logits, batch["words"])}
 
     def start_from_counts(self, examples: Examples) -> None:
@@ -77,11 +80,14 @@ class WordCaptioner(Captioner):
 
     def predict_action(self, state: WordState) -> tuple[tf.Tensor, WordState]:
         output, memory = self.read_word(state.word, state.memory)
-        ids = tf.range(len(self.spec.vocabulary))
-        may_end = (ids == END) & (state.word != START)[:, None]  # No caption is empty.
-        allowed = may_end | (ids > UNKNOWN)
         log_probs = tf.nn.log_softmax(self.readout.call(output))
-        return tf.where(allowed, log_probs, FORBIDDEN), state._replace(memory=memory)
+        log_probs = tf.where(self._allowed_after(state.word), log_probs, FORBIDDEN)
+        return log_probs, state._replace(memory=memory)
+
+    def _allowed_after(self, word: Any) -> tf.Tensor:
+        """[rows, V]: any real word, and the end token unless the caption would be empty."""
+        ids = tf.range(len(self.spec.vocabulary))
+        return (ids > UNKNOWN) | ((ids == END) & (word != START)[:, None])
 
     def take_action(self, state: WordState, action: Any) -> tuple[WordState, tf.Tensor]:
         return WordState(state.memory, action), action == END

@@ -3,6 +3,7 @@
 import dataclasses
 
 OBJECTIVES = ("likelihood", "self_critical")
+BASELINES = ("samples", "greedy")
 SCHEDULES = ("exponential", "halving")
 
 
@@ -23,6 +24,7 @@ class TrainConfig:
     select_by: str = "cider"
     patience: int = 4
     samples: int = 4
+    baseline: str = "samples"
     seed: int = 0
 
 

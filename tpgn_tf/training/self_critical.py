@@ -11,22 +11,27 @@ from tpgn_tf.decoding.options import DecodingOptions
 from tpgn_tf.metrics.cider import CiderD
 from tpgn_tf.models.captioner import Captioner
 from tpgn_tf.models.examples import Batch
+from tpgn_tf.training.config import TrainConfig
 from tpgn_tf.training.validation import scored_tokens
 
 
 class SelfCritical:
-    """Makes batches of the model's own samples, each weighted by how far it beats greedy decoding.
+    """Makes batches of the model's own samples, each weighted by how far it beats a baseline.
 
     The gradient of the weighted -log P is then the paper's policy gradient, so the likelihood
     trainer serves unchanged. The reward is CIDEr-D with the end token as a word: without it, a
     model learns to stop on a common n-gram such as "with a".
+
+    The baseline is the reward of the greedy caption, as in the paper, or the mean reward of the
+    photo's other samples. The batch is marked "sampled", so that it is scored without the tokens
+    that are never drawn: the model could otherwise escape every penalty by predicting those.
     """
 
     def __init__(
-        self, model: Captioner, features: np.ndarray, photos: Sequence[Photo], samples: int
+        self, model: Captioner, features: np.ndarray, photos: Sequence[Photo], config: TrainConfig
     ) -> None:
         self._features, self._rows = features, np.array([photo.row for photo in photos])
-        self._samples, self._tokens = samples, model.spec.vocabulary.tokens
+        self._config, self._tokens = config, model.spec.vocabulary.tokens
         self._sampler, self._greedy = (
             Decoder(model, DecodingOptions.for_model(model.spec.config, decoder="sample", top_k=k))
             for k in (0, 1)
@@ -43,16 +48,19 @@ class SelfCritical:
     def batch(self, photos: np.ndarray, seed: Sequence[int]) -> Batch:
         """Samples captions for the photos with these indices."""
         features = np.asarray(self._features[self._rows[photos]], np.float32)
-        steps, each = self._sampler.steps, self._samples
-        greedy = self._greedy.draw(features, np.zeros((len(photos), steps), np.float32))
-        baseline = list(map(self.reward, photos, greedy.actions.numpy()[:, 0]))
-
-        features = features.repeat(each, axis=0)
-        draws = np.random.default_rng([*seed, photos[0]]).random((len(features), steps), np.float32)
-        words = self._sampler.draw(features, draws).actions.numpy()[:, 0]
-        rewards = np.array(list(map(self.reward, photos.repeat(each), words)))
+        steps, each = self._sampler.steps, self._config.samples
+        repeated = features.repeat(each, axis=0)
+        draws = np.random.default_rng([*seed, photos[0]]).random((len(repeated), steps), np.float32)
+        words = self._sampler.draw(repeated, draws).actions.numpy()[:, 0]
+        rewards = np.reshape(list(map(self.reward, photos.repeat(each), words)), (-1, each))
+        if self._config.baseline == "greedy":
+            greedy = self._greedy.draw(features, draws[::each]).actions.numpy()[:, 0]
+            baseline = np.array(list(map(self.reward, photos, greedy)))[:, None]
+        else:
+            baseline = (rewards.sum(axis=1, keepdims=True) - rewards) / (each - 1)
         return {
-            "features": features,
+            "features": repeated,
             "words": words[:, : (words > 0).sum(axis=1).max()],
-            "weights": (rewards - np.repeat(baseline, each)).astype(np.float32),
+            "weights": (rewards - baseline).astype(np.float32).ravel(),
+            "sampled": np.ones(len(words), bool),
         }

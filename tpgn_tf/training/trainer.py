@@ -63,7 +63,7 @@ class Trainer:
         self._critic = None
         if config.objective == "self_critical":  # An epoch goes over photos, not captions.
             photos = dataset.split("train")
-            self._critic = SelfCritical(self._model, dataset.features, photos, config.samples)
+            self._critic = SelfCritical(self._model, dataset.features, photos, config)
             self._lengths = np.zeros(len(photos))
             self._batch_size = max(1, config.batch_size // config.samples)
         if self._chief:
