@@ -11,7 +11,7 @@ from tpgn_tf.decoding.options import MAX_BEAM_SIZE, MAX_LENGTH
 from tpgn_tf.experiments import command, training_flags
 from tpgn_tf.experiments.training_flags import choice, setting
 from tpgn_tf.models.spec import CAPTIONERS
-from tpgn_tf.training.config import BASELINES, OBJECTIVES
+from tpgn_tf.training.config import BASELINES, CANDIDATES, OBJECTIVES
 
 choice("architecture", CAPTIONERS, "TPGN or its baseline; R-RNN or one of its three baselines.")
 flags.DEFINE_bool("use_image", True, "--nouse_image trains a language model that sees no photo.")
@@ -19,6 +19,7 @@ setting("units", "The memory of a cnn_lstm. For rnn, rrnn_g and rrnn the default
 setting("image_dropout", "Dropout on the photo's features.", 0, 0.99)
 choice("objective", OBJECTIVES, "self_critical raises the CIDEr-D of the run in --init_from.")
 setting("samples", "self_critical: captions drawn for each photo.", 2, 64)
+choice("candidates", CANDIDATES, "self_critical: draw them at random, or take a whole beam.")
 choice("baseline", BASELINES, "self_critical: what a sample must beat, the others or greedy's.")
 choice("select_by", ("cider", "loss"), "What picks the best epoch; loss if no photo is captioned.")
 setting("beam_size", "The model's default beam, which validation uses too.", 1, MAX_BEAM_SIZE)

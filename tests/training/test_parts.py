@@ -8,6 +8,8 @@ from numpy.testing import assert_allclose
 from tests import tiny
 from tpgn_tf import TpgnError
 from tpgn_tf.data.vocabulary import END, PAD, START, UNKNOWN
+from tpgn_tf.decoding.decoder import Decoder
+from tpgn_tf.decoding.options import DecodingOptions
 from tpgn_tf.training import distribution, order
 from tpgn_tf.training.config import TrainConfig
 from tpgn_tf.training.history import History
@@ -90,6 +92,17 @@ def test_self_critical_weights_are_rewards_less_greedy_and_the_end_token_counts(
     by_others = SelfCritical(model, data.features, photos, TrainConfig(samples=3))
     weights = by_others.batch(np.array([0, 5]), [0, 0])["weights"]
     assert weights[0] == pytest.approx(rewards[0] - np.mean(rewards[1:3]), abs=1e-5)
+
+
+def test_self_critical_candidates_can_be_each_photos_own_beam(data):
+    model, photos = tiny.model(), data.split("train")
+    critic = SelfCritical(model, data.features, photos, TrainConfig(samples=3, candidates="beam"))
+    batch = critic.batch(np.array([0, 5]), [0, 0])
+    beams = Decoder(model, DecodingOptions()).n_best(data.features_of([photos[0], photos[5]]), 3)
+    assert [[word for word in row if word > UNKNOWN] for row in batch["words"]] == [
+        model.spec.vocabulary.encode(caption.words) for beam in beams for caption in beam
+    ]
+    assert_allclose(batch["weights"].reshape(2, 3).sum(axis=1), 0, atol=1e-5)
 
 
 def test_a_sample_cannot_be_made_unlikely_by_predicting_tokens_that_are_never_drawn(data):

@@ -26,7 +26,7 @@ class Decoder:
         self.model, self.options = model, options
         self.steps = model.max_actions(options.max_length)
         features = tf.TensorSpec([None, model.spec.feature_width])
-        self._search = tf.function(self.search, input_signature=[features], autograph=False)
+        self.compiled_search = tf.function(self.search, input_signature=[features], autograph=False)
         draws = tf.TensorSpec([None, self.steps])
         self.draw = tf.function(self._draw, input_signature=[features, draws], autograph=False)
 
@@ -72,7 +72,7 @@ class Decoder:
 
     def _hypotheses(self, features: np.ndarray, n: int, first: int) -> list[np.ndarray]:
         if self.options.decoder == "beam":
-            return [part.numpy() for part in self._search(features)]
+            return [part.numpy() for part in self.compiled_search(features)]
         seeds = ([self.options.seed, first + index] for index in range(len(features)))
         draws = [np.random.default_rng(seed).random((n, self.steps), np.float32) for seed in seeds]
         actions, log_probs = self.draw(features.repeat(n, axis=0), np.concatenate(draws))

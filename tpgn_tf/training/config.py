@@ -3,6 +3,7 @@
 import dataclasses
 
 OBJECTIVES = ("likelihood", "self_critical")
+CANDIDATES = ("samples", "beam")
 BASELINES = ("samples", "greedy")
 SCHEDULES = ("exponential", "halving")
 
@@ -24,6 +25,7 @@ class TrainConfig:
     select_by: str = "cider"
     patience: int = 4
     samples: int = 4
+    candidates: str = "samples"
     baseline: str = "samples"
     seed: int = 0
 

@@ -22,9 +22,12 @@ class SelfCritical:
     trainer serves unchanged. The reward is CIDEr-D with the end token as a word: without it, a
     model learns to stop on a common n-gram such as "with a".
 
-    The baseline is the reward of the greedy caption, as in the paper, or the mean reward of the
-    photo's other samples. The batch is marked "sampled", so that it is scored without the tokens
-    that are never drawn: the model could otherwise escape every penalty by predicting those.
+    The samples are random, as in the paper, or the candidates of a beam. Those give a biased
+    gradient, but it is spent on the captions that the model would really say. The baseline is the
+    reward of the greedy caption, as in the paper, or the mean reward of the photo's other samples.
+
+    The batch is marked "sampled", so that it is scored without the tokens that are never drawn: the
+    model could otherwise escape every penalty by predicting those.
     """
 
     def __init__(
@@ -36,6 +39,8 @@ class SelfCritical:
             Decoder(model, DecodingOptions.for_model(model.spec.config, decoder="sample", top_k=k))
             for k in (0, 1)
         )
+        beam = DecodingOptions.for_model(model.spec.config, beam_size=config.samples)
+        self._beam = Decoder(model, beam)
         end = SPECIAL_TOKENS[END]
         self._cider = CiderD(
             [[[*scored_tokens(t.split(" ")), end] for t in photo.tokens] for photo in photos]
@@ -51,7 +56,10 @@ class SelfCritical:
         steps, each = self._sampler.steps, self._config.samples
         repeated = features.repeat(each, axis=0)
         draws = np.random.default_rng([*seed, photos[0]]).random((len(repeated), steps), np.float32)
-        words = self._sampler.draw(repeated, draws).actions.numpy()[:, 0]
+        if self._config.candidates == "beam":
+            words = self._beam.compiled_search(features).actions.numpy().reshape(-1, steps)
+        else:
+            words = self._sampler.draw(repeated, draws).actions.numpy()[:, 0]
         rewards = np.reshape(list(map(self.reward, photos.repeat(each), words)), (-1, each))
         if self._config.baseline == "greedy":
             greedy = self._greedy.draw(features, draws[::each]).actions.numpy()[:, 0]
