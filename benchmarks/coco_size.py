@@ -23,7 +23,7 @@ STEPS = 24
 TIMED_TRAINING = f"""
 import os, time
 from tpgn_tf import runtime
-runtime.start_tensorflow(training=True)
+runtime.start_tensorflow(long_job=True)
 from tpgn_tf.experiments import dispatcher
 from tpgn_tf.training.step import TrainStep
 

@@ -15,7 +15,7 @@ import numpy as np
 from absl import flags
 
 import tpgn_tf
-from tpgn_tf import Caption, TpgnError, gallery, progress
+from tpgn_tf import Caption, TpgnError, gallery, progress, runtime
 from tpgn_tf.data.feature_file import open_features
 from tpgn_tf.data.photos import find_photos
 from tpgn_tf.decoding.options import MAX_BEAM_SIZE
@@ -42,6 +42,8 @@ _TIMEOUT = flags.DEFINE_float("timeout", 60, "Seconds to wait for the server.", 
 _RETRIES = flags.DEFINE_integer(
     "retries", 3, "Further tries when the server is unavailable.", 0, 10
 )
+
+_MANY_PHOTOS = 1000
 
 Results = Iterable[list[Caption] | TpgnError]
 
@@ -75,6 +77,7 @@ def main(arguments: list[str]) -> int:
 def _of_photos(photos: list[Path]) -> tuple[Sequence[str], Results]:
     names = list(map(str, photos))
     if not _SERVER.value:
+        runtime.start_tensorflow(long_job=len(photos) >= _MANY_PHOTOS)
         model = tpgn_tf.load(_MODEL.value, backbone_path=_BACKBONE_PATH.value)
         return names, model.stream(photos, _N_BEST.value, **decoding_flags.given(_DECODING))
     if fixed := decoding_flags.given([*_DECODING, _N_BEST, _MODEL, _BACKBONE_PATH]):

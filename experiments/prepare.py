@@ -111,7 +111,7 @@ def _feature_source() -> Iterator[feature_sources.FeatureSource]:
     spec = catalogue.resolve(_BACKBONE.value, _IMAGE_SIZE.value)
 
     def extract(paths: Sequence[Path]) -> Iterator[np.ndarray | TpgnError]:
-        runtime.start_tensorflow()
+        runtime.start_tensorflow(long_job=True)
         from tpgn_tf.vision.backbone import Backbone
 
         return Backbone(spec, shared_flags.optional_path(_BACKBONE_PATH)).extract(paths)

@@ -5,16 +5,16 @@ import sys
 import tempfile
 
 
-def start_tensorflow(training: bool = False) -> None:
+def start_tensorflow(long_job: bool = False) -> None:
     """Imports TensorFlow and Keras. Variables that the user has set are left alone.
 
     Args:
-      training: Turns oneDNN on, which TensorFlow leaves off on AMD processors. Its matrix products
-        are faster there, but it can take over a minute to set up the convolutions for one photo.
+      long_job: Turns oneDNN on, which TensorFlow leaves off on AMD processors. It is faster there,
+        but on some it takes over a minute to set up the convolutions for a small batch.
     """
     if "tensorflow" in sys.modules:
         return
-    if training:
+    if long_job:
         os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
     os.environ["KERAS_BACKEND"] = "tensorflow"
     wants_logs = os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") != "3"

@@ -1,6 +1,6 @@
 """Runs the measurements one after another, each in a process of its own.
 
-That gives each its own peak memory, and the TensorFlow settings of the command that it stands for.
+That gives each its own peak memory.
 """
 
 import concurrent.futures
@@ -56,7 +56,7 @@ def _isolated(title: str, measurement: str, *arguments: Any) -> tuple[dict[str, 
 
 
 def _measure(measurement: str, *arguments: Any) -> tuple[dict[str, Any], float]:
-    runtime.start_tensorflow(training=measurement != "backbone")
+    runtime.start_tensorflow(long_job=True)
     from tpgn_tf.speed import measurements
 
     return getattr(measurements, measurement)(*arguments), timing.peak_megabytes()
