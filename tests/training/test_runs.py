@@ -154,3 +154,17 @@ def test_self_critical_training_raises_the_cider_of_a_half_trained_model(data, t
     assert after["cider"] > before["cider"] + 0.5
     with pytest.raises(TpgnError, match="--init_from"):
         train(data, tmp_path / "fresh", {"objective": "self_critical"})
+
+
+def test_a_regression_starts_each_photo_nearest_to_the_z_of_its_own_captions(data, tmp_path):
+    train(data, tmp_path / "pre", tiny.SMALL | {"architecture": "autoencoder", "epochs": 1})
+    settings = tiny.SMALL | {"image_start": "regression", "epochs": 1, "learning_rate": 0.0}
+    train(data, tmp_path / "run", settings, init_from=tmp_path / "pre")
+    autoencoder, model = storage.load(tmp_path / "pre"), storage.load(tmp_path / "run")
+    photos = data.split("train")[:9]  # One of each kind.
+    examples = model.examples(data.features, photos)
+    z = autoencoder.encode(examples.words.padded(np.arange(27))).numpy().reshape(9, 3, -1).mean(1)
+    start = model.first_sentence(data.features_of(photos)).numpy()
+    assert list(np.linalg.norm(start[:, None] - z, axis=2).argmin(axis=1)) == list(range(9))
+    with pytest.raises(TpgnError, match="tpgn pretrain"):
+        train(data, tmp_path / "fresh", settings)

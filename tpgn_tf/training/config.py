@@ -3,6 +3,7 @@
 import dataclasses
 
 OBJECTIVES = ("likelihood", "self_critical")
+IMAGE_STARTS = ("random", "regression")
 CANDIDATES = ("samples", "beam")
 BASELINES = ("samples", "greedy")
 SCHEDULES = ("exponential", "halving")
@@ -13,6 +14,7 @@ class TrainConfig:
     """A run's settings. `tpgn train --help` explains each."""
 
     objective: str = "likelihood"
+    image_start: str = "random"
     epochs: int = 20
     batch_size: int = 128
     learning_rate: float = 2e-3

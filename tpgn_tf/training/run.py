@@ -12,9 +12,10 @@ from tpgn_tf import files, progress
 from tpgn_tf.data.dataset import Dataset
 from tpgn_tf.errors import TpgnError
 from tpgn_tf.models import storage
+from tpgn_tf.models.autoencoder import SentenceAutoencoder
 from tpgn_tf.models.examples import Examples
 from tpgn_tf.models.spec import AUTOENCODER, TREE_MODELS, ModelConfig
-from tpgn_tf.training import distribution
+from tpgn_tf.training import distribution, image_start
 from tpgn_tf.training.checkpoint import Checkpoint
 from tpgn_tf.training.config import TrainConfig
 from tpgn_tf.training.first_weights import first_model
@@ -95,6 +96,13 @@ def _begin(
             "Give its run folder as --init_from."
         )
     model, examples = first_model(model_config, dataset, config.seed, glove, parent)
+    if config.image_start == "regression":
+        if not isinstance(parent, SentenceAutoencoder) or not model.spec.captions_photos:
+            raise TpgnError(
+                "--image_start=regression starts a tpgn that sees photos from an autoencoder. "
+                "Give the run folder of `tpgn pretrain` as --init_from, or --image_start=random."
+            )
+        image_start.regress(model.image, parent, examples)
     weights = storage.weights_of(model)
     return Checkpoint(model.spec, config, History(), _digest(dataset, examples), weights), examples
 
