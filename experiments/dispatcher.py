@@ -15,6 +15,7 @@ COMMANDS = {
     "surprisal": "Show how much each rule and word of a parsed caption surprises an R-RNN",
     "inspect": "Study a TPGN's unbinding vectors",
     "export": "Write a SavedModel for TF Serving",
+    "reproduce": "Test the papers' claims, and write the tables of the results page",
     "benchmark": "Measure training, decoding and backbone speed",
     "captcha_collect": "Let your team describe photos",
     "captcha_pool": "Choose the photos that machines caption badly",

@@ -45,6 +45,12 @@ def images() -> flags.FlagHolder[list[str]]:
     )
 
 
+def glove() -> flags.FlagHolder[str | None]:
+    return flags.DEFINE_string(
+        "glove", None, "TPGN's word vectors, as text or zipped. By default, fitted on the captions."
+    )
+
+
 def beam_size() -> flags.FlagHolder[int | None]:
     return flags.DEFINE_integer(
         "beam_size",

@@ -46,9 +46,7 @@ _PRESET = flags.DEFINE_string(
     "A .flags file, or one of these; other flags override it: "
     + ", ".join(sorted(path.stem for path in PRESETS.glob("*.flags"))),
 )
-_GLOVE = flags.DEFINE_string(
-    "glove", None, "TPGN's word vectors, as text or zipped. By default, fitted on the captions."
-)
+_GLOVE = shared_flags.glove()
 _INIT_FROM = flags.DEFINE_string("init_from", None, "A run or bundled model to start from.")
 _CHECKPOINT_SECONDS = flags.DEFINE_float(
     "checkpoint_seconds", 60, "Time between checkpoints within an epoch.", lower_bound=0
@@ -92,7 +90,7 @@ def run(**fixed: Any) -> None:
     given = {name: FLAGS[name].value for name in _DEFAULTS if name in FLAGS and FLAGS[name].present}
     dataset, run_dir = Dataset.open(Path(_DATA_DIR.value)), Path(_RUN_DIR.value)
 
-    runtime.start_tensorflow(training=True)
+    runtime.start_tensorflow(long_job=True)
     from tpgn_tf.inspection.training_log import log_roles
     from tpgn_tf.training import distribution
     from tpgn_tf.training.run import train

@@ -1,0 +1,58 @@
+"""Trains and scores every run of the results page, and rewrites that page's tables.
+
+    tpgn reproduce --data_dir=DIR --runs_dir=DIR --scores=FILE [--glove=FILE] [--page=FILE]
+
+Runs that are in the scores file are passed over, and one that was cut short resumes. Without
+--data_dir it only writes the tables. The data is Flickr8k's, prepared with --trees.
+"""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+from absl import flags
+
+from tpgn_tf import TpgnError, files
+from tpgn_tf.data.dataset import Dataset
+from tpgn_tf.experiments import command, shared_flags
+from tpgn_tf.reproduction import records, tables
+from tpgn_tf.reproduction.runner import Runner
+
+_DATA_DIR = shared_flags.data_dir()
+_RUNS_DIR = flags.DEFINE_string("runs_dir", "runs/reproduction", "Holds a folder for each run.")
+_SCORES = flags.DEFINE_string("scores", "", "The JSON file of each run's scores.")
+_GLOVE = shared_flags.glove()
+_ONLY = flags.DEFINE_list(
+    "only", [], "The names of the runs to do. Several processes can share the work this way."
+)
+_PAGE = flags.DEFINE_string("page", None, "The page to rewrite. By default, tables are printed.")
+
+
+def main(_: list[str]) -> None:
+    command.need(_SCORES)
+    scores, page = Path(_SCORES.value), shared_flags.optional_path(_PAGE)
+    if page and "<!-- table: " not in files.read_text(page):
+        raise TpgnError(f"{page}: marks no table. Give docs/results.md, or a copy of it.")
+    if _DATA_DIR.value:
+        dataset, glove = Dataset.open(Path(_DATA_DIR.value)), shared_flags.optional_path(_GLOVE)
+        Runner(dataset, Path(_RUNS_DIR.value), scores, glove, _train).finish(_ONLY.value)
+    elif not scores.exists():
+        raise TpgnError(f"{scores}: no such file. Check the path, or give --data_dir to make it.")
+    if page:
+        files.write_text(page, tables.fill(files.read_text(page), records.read(scores)))
+    else:
+        print("\n\n".join(tables.tables(records.read(scores)).values()))
+
+
+def _train(arguments: list[str]) -> dict[str, float]:
+    """In a process of its own, so that a run is exactly what its command would give."""
+    program = [sys.executable, "-m", f"tpgn_tf.experiments.{arguments[0]}", *arguments[1:]]
+    result = subprocess.run(program, stdout=subprocess.PIPE, check=False)
+    if result.returncode:
+        raise TpgnError("That run did not finish. Mend what it says, and start again to resume.")
+    return json.loads(result.stdout)
+
+
+if __name__ == "__main__":
+    command.run(main)

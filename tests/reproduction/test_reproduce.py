@@ -1,0 +1,87 @@
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from tpgn_tf import TpgnError
+from tpgn_tf.metrics.scoring import METRICS
+from tpgn_tf.reproduction import plan, records, tables
+from tpgn_tf.reproduction.runner import Runner
+
+DOCS = Path(__file__).parents[2] / "docs"
+
+
+def test_the_results_page_is_what_the_scores_file_gives():
+    page, known = (DOCS / "results.md").read_text(), records.read(DOCS / "results.json")
+    assert all(table in page for table in tables.tables(known).values())
+    assert {run.name for run in plan.runs(known) if plan.is_done(run, known)} == set(known)
+
+
+def test_both_models_get_equally_many_trials():
+    assert len(set(plan.TRIALS["tpgn"])) == len(set(plan.TRIALS["cnn_lstm"])) >= 4
+
+
+def test_the_plan_tunes_on_validation_and_resumes_where_it_stopped(data, tmp_path, monkeypatch):
+    scores_file, trained, tested = tmp_path / "scores.json", [], []
+    cider = {"pretrained": 0.6, "cnn_lstm": 0.5, "tpgn": 0.5, "learned": 0.7, "paper": 0.3}
+
+    def train(arguments):
+        flags = dict(argument.split("=") for argument in arguments[1:])
+        name = Path(flags["--run_dir"]).name
+        trained.append((name, flags))
+        if name == "pretrained_seed1" and len(tested) < 50:
+            tested.extend([None] * 50)
+            raise KeyboardInterrupt
+        return {"loss": 3.0, "cider": 0.5 if name.endswith("trial3") else 0.4}
+
+    def test(_, run):
+        tested.append(run.model)
+        arm, _, seed = run.name.partition("_seed")
+        value = cider.get(arm, 0.5) + 0.01 * int(seed or 0)
+        others = ["distinct", "tag_perplexity", "word_perplexity", "joint_perplexity"]
+        return {
+            "test": dict.fromkeys([*METRICS, *others], value),
+            "intervals": {"CIDEr": [0, 1]},
+            "jackknife": {metric: [value] * 20 for metric in METRICS},
+        }
+
+    monkeypatch.setattr(Runner, "_tested", test)
+    runner = Runner(data, tmp_path, scores_file, Path("glove.txt"), train)
+    with pytest.raises(KeyboardInterrupt):
+        runner.finish()
+    assert {name for name in tested if name and "trial" in name} == {
+        *("tpgn_trial3", "cnn_lstm_trial3")
+    }
+    assert "not yet run" in tables.tables(records.read(scores_file))["claims"]
+
+    finished = set(records.read(scores_file))
+    trained.clear()
+    runner.finish()
+    assert [name for name, _ in trained[:2]] == ["autoencoder_seed1", "pretrained_seed1"]
+    assert not {name for name, _ in trained[1:]} & finished
+    flags = dict(trained)
+    assert flags["pretrained_seed2"]["--init_from"] == str(tmp_path / "autoencoder_seed2")
+    assert "--glove" in flags["paper_seed2"] and "--glove" not in flags["cnn_lstm_seed2"]
+    known = records.read(scores_file)
+    assert plan.TRIALS["tpgn"][2] in known["learned_seed2"]["command"]
+
+    made = tables.tables(known)
+    verdicts = [line.split("|")[-2].strip() for line in made["claims"].splitlines()[-5:]]
+    assert verdicts == ["holds", "within noise", "holds", "fails", "holds"]
+    assert "0.610 ± 0.010" in made["tpgn"] and "not yet run" not in "".join(made.values())
+
+    with pytest.raises(TpgnError, match=r"holds scores on .* glove\.txt, and this run has"):
+        Runner(data, tmp_path, scores_file, None, train).finish()
+    with pytest.raises(TpgnError, match="--only=nope: no such run"):
+        runner.finish(["nope"])
+
+
+def test_the_command_trains_scores_and_rewrites_only_the_tables(data, tpgn, tmp_path):
+    page, scores = Path(shutil.copy(DOCS / "results.md", tmp_path)), tmp_path / "scores.json"
+    flags = [f"--data_dir={data.folder}", f"--runs_dir={tmp_path}", f"--scores={scores}"]
+    tpgn("reproduce", *flags, "--only=lr", f"--page={page}")
+    perplexity = json.loads(scores.read_text())["runs"]["lr"]["test"]["tag_perplexity"]
+    assert 1 < perplexity < 3 and f"| LR | {perplexity:.3f} |" in page.read_text()
+    tpgn("reproduce", f"--scores={DOCS / 'results.json'}", f"--page={page}")
+    assert page.read_text() == (DOCS / "results.md").read_text()
