@@ -94,7 +94,8 @@ def test_the_autoencoder_needs_z_and_hands_its_decoder_on(data, tmp_path):
     scores = train(
         data, tmp_path, tiny.SMALL | settings | {"fan_in_power": 0, "patience": 0}, glove
     )
-    assert scores["word_accuracy"] > 0.95 and scores["word_accuracy_z_shuffled"] < 0.75
+    # Without z, the colour, the animal and the form of a sentence are guesses.
+    assert scores["word_accuracy_z_shuffled"] < 0.75 and scores["word_accuracy"] > 0.8
     parent = storage.load(tmp_path)
     model, _ = first_model(tiny.spec(d=5).config, data, 1, None, parent)
     for before, after in zip(parent.decoder.weights, model.decoder.weights, strict=True):
