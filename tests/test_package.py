@@ -37,7 +37,10 @@ def test_a_wheel_holds_one_package_with_its_data_and_works_from_the_checkouts_ro
     assert Path(origin.strip()).is_relative_to(tmp_path / "site")
 
 
-@pytest.mark.parametrize(("name", "megabytes"), [("flickr8k_tpgn", 25), ("flickr8k_rrnn", 15)])
+@pytest.mark.parametrize(
+    ("name", "megabytes"),
+    [("flickr8k_tpgn", 25), ("flickr8k_tpgn_siglip", 25), ("flickr8k_rrnn", 15)],
+)
 def test_a_bundled_model_is_small_has_a_card_and_sees_the_dog(name, megabytes, real_data):
     assert (ROOT / "saved_models" / name / "model.npz").stat().st_size <= megabytes * 10**6
     assert "tpgn train" in (ROOT / "saved_models" / name / "README.md").read_text()

@@ -97,7 +97,7 @@ def test_the_autoencoder_needs_z_and_hands_its_decoder_on(data, tmp_path):
     # Without z, the colour, the animal and the form of a sentence are guesses.
     assert scores["word_accuracy_z_shuffled"] < 0.75 and scores["word_accuracy"] > 0.8
     parent = storage.load(tmp_path)
-    model, _ = first_model(tiny.spec(d=5).config, data, 1, None, parent)
+    model, _ = first_model(tiny.spec(d=5, units=12).config, data, 1, None, parent)
     for before, after in zip(parent.decoder.weights, model.decoder.weights, strict=True):
         assert_array_equal(before.numpy(), after.numpy())
 
