@@ -24,14 +24,15 @@ def test_both_models_get_equally_many_trials():
 
 def test_the_plan_tunes_on_validation_and_resumes_where_it_stopped(data, tmp_path, monkeypatch):
     scores_file, trained, tested = tmp_path / "scores.json", [], []
+    stop_at = {"pretrained_seed1"}
     cider = {"pretrained": 0.6, "cnn_lstm": 0.5, "tpgn": 0.5, "learned": 0.7, "paper": 0.3}
 
     def train(arguments):
         flags = dict(argument.split("=") for argument in arguments[1:])
         name = Path(flags["--run_dir"]).name
         trained.append((name, flags))
-        if name == "pretrained_seed1" and len(tested) < 50:
-            tested.extend([None] * 50)
+        if name in stop_at:
+            stop_at.clear()
             raise KeyboardInterrupt
         return {"loss": 3.0, "cider": 0.5 if name.endswith("trial3") else 0.4}
 
@@ -50,9 +51,7 @@ def test_the_plan_tunes_on_validation_and_resumes_where_it_stopped(data, tmp_pat
     runner = Runner(data, tmp_path, scores_file, Path("glove.txt"), train)
     with pytest.raises(KeyboardInterrupt):
         runner.finish()
-    assert {name for name in tested if name and "trial" in name} == {
-        *("tpgn_trial3", "cnn_lstm_trial3")
-    }
+    assert {name for name in tested if "trial" in name} == {*("tpgn_trial3", "cnn_lstm_trial3")}
     assert "not yet run" in tables.tables(records.read(scores_file))["claims"]
 
     finished = set(records.read(scores_file))

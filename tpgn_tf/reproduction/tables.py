@@ -119,7 +119,9 @@ def _trials(done: Records) -> str:
             if run.name in done:
                 scores, bold = done[run.name]["validation"], "**" if run == best else ""
                 row += [f"{scores['loss']:.3f}", f"{bold}{scores['cider']:.3f}{bold}"]
-            rows.append(row if run.name in done else [*row, _NOT_RUN])
+            else:
+                row.append(_NOT_RUN)
+            rows.append(row)
     return _table(["Model", "Flags", "Validation loss", "Validation CIDEr"], rows)
 
 
@@ -146,10 +148,10 @@ def _claim(done: Records, claim: str, first: str, second: str, metric: str) -> l
 
 
 def _perplexities(done: Records, rows: Iterable[Any], key: str, digits: int) -> list[list[str]]:
-    return [
-        [label, *(_figures(done, run, [key], digits)[0] if run else "" for run in runs), *paper]
-        for label, runs, paper in ((row[0], row[1:3], row[3:]) for row in rows)
-    ]
+    def cell(run: str | None) -> str:
+        return _figures(done, run, [key], digits)[0] if run else ""
+
+    return [[label, cell(blind), cell(seeing), *paper] for label, blind, seeing, *paper in rows]
 
 
 def _figures(done: Records, run: str, keys: Sequence[str], digits: int = 3) -> list[str]:

@@ -35,12 +35,13 @@ class SelfCritical:
     ) -> None:
         self._features, self._rows = features, np.array([photo.row for photo in photos])
         self._config, self._tokens = config, model.spec.vocabulary.tokens
-        self._sampler, self._greedy = (
-            Decoder(model, DecodingOptions.for_model(model.spec.config, decoder="sample", top_k=k))
-            for k in (0, 1)
-        )
-        beam = DecodingOptions.for_model(model.spec.config, beam_size=config.samples)
-        self._beam = Decoder(model, beam)
+
+        def decoder(**options: object) -> Decoder:
+            return Decoder(model, DecodingOptions.for_model(model.spec.config, **options))
+
+        self._sampler = decoder(decoder="sample")
+        self._greedy = decoder(decoder="sample", top_k=1)
+        self._beam = decoder(beam_size=config.samples)
         end = SPECIAL_TOKENS[END]
         self._cider = CiderD(
             [[[*scored_tokens(t.split(" ")), end] for t in photo.tokens] for photo in photos]
