@@ -19,7 +19,7 @@ from tpgn_tf.data.captions import read_captions
 from tpgn_tf.data.dataset import Dataset
 from tpgn_tf.experiments import command, decoding_flags, shared_flags
 from tpgn_tf.metrics import bootstrap, scoring
-from tpgn_tf.metrics.results import read_results, write_results
+from tpgn_tf.metrics.results import distinct_share, read_results, write_results
 
 _MODEL = shared_flags.model()
 _DATA_DIR = shared_flags.data_dir()
@@ -100,7 +100,7 @@ def _score(
     report = {
         **scores.values,
         "photos": len(captions),
-        "distinct_share": distinct / len(captions),
+        "distinct_share": distinct_share(captions),
         "intervals": bootstrap.intervals(scores),
     }
     if rival is not None:

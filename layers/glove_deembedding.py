@@ -19,8 +19,8 @@ class GloveDeembedding(keras.layers.Layer):
 
     GloVe vectors are narrower than f, so Eq. 20 cannot hold as printed. `form` picks a reading:
 
-    - "glove_code": a frozen table whose row is the word's unit-length GloVe vector, followed by a
-      random unit-length code, the whole turned by a random rotation. A scalar gain is learned.
+    - "glove_code": a frozen table whose row is the word's GloVe vector, followed by a random code.
+      Rows are equally long, and the whole is rotated at random. A scalar gain is learned.
     - "tied": the frozen GloVe vectors themselves, padded with zeros, and no gain.
     - "learned": an ordinary trained matrix.
 
@@ -59,8 +59,11 @@ class GloveDeembedding(keras.layers.Layer):
             start = keras.initializers.Constant(math.log(self.gain))
             self.log_gain = self.add_weight((), start, name="log_gain")
 
-    def set_glove(self, glove: np.ndarray, seed: int = 0) -> None:
-        """Fills a frozen table, with zero mean, from GloVe vectors. A learned one is left alone."""
+    def set_glove(self, glove: np.ndarray, seed: int = 0, code: float = 1.0) -> None:
+        """Fills a frozen table, with zero mean, from GloVe vectors. A learned one is left alone.
+
+        `code` is the length of a row's random code, as a multiple of its GloVe part's.
+        """
         words, width = self.table.shape
         spare = width - glove.shape[1]
         if spare < 0:
@@ -71,8 +74,8 @@ class GloveDeembedding(keras.layers.Layer):
         elif self.form == "glove_code":
             random = np.random.default_rng(seed)
             rotation, _ = np.linalg.qr(random.standard_normal((width, width)))
-            code = random.standard_normal((words, spare))
-            table = np.hstack([_unit_rows(glove), _unit_rows(code)]) @ rotation
+            codes = code * _unit_rows(random.standard_normal((words, spare)))
+            table = np.hstack([_unit_rows(glove), codes]) @ rotation * math.sqrt(2 / (1 + code**2))
             self.table.assign(table - table.mean(axis=0))
 
     def call(self, filler: Any) -> Any:

@@ -40,7 +40,7 @@ def test_the_plan_tunes_on_validation_and_resumes_where_it_stopped(data, tmp_pat
         tested.append(run.model)
         arm, _, seed = run.name.partition("_seed")
         value = cider.get(arm, 0.5) + 0.01 * int(seed or 0)
-        others = ["distinct", "tag_perplexity", "word_perplexity", "joint_perplexity"]
+        others = ["distinct_share", "tag_perplexity", "word_perplexity", "joint_perplexity"]
         return {
             "test": dict.fromkeys([*METRICS, *others], value),
             "intervals": {"CIDEr": [0, 1]},
@@ -61,7 +61,8 @@ def test_the_plan_tunes_on_validation_and_resumes_where_it_stopped(data, tmp_pat
     assert not {name for name, _ in trained[1:]} & finished
     flags = dict(trained)
     assert flags["pretrained_seed2"]["--init_from"] == str(tmp_path / "autoencoder_seed2")
-    assert "--glove" in flags["paper_seed2"] and "--glove" not in flags["cnn_lstm_seed2"]
+    read_glove = {name for name in flags if "--glove" in flags[name] and name.endswith("seed2")}
+    assert read_glove == {f"{arm}_seed2" for arm in ("tpgn", "autoencoder", "pretrained", "learned")}
     known = records.read(scores_file)
     assert plan.TRIALS["tpgn"][2] in known["learned_seed2"]["command"]
 

@@ -111,3 +111,8 @@ def _find(key: str, tables: list[dict[str, int]]) -> int | None:
 
 def _base_name(name: str) -> str:
     return name.replace("\\", "/").rsplit("/", 1)[-1]
+
+
+def distinct_share(captions: Sequence[str]) -> float:
+    """Distinct captions over photos. It is low when a model hardly looks at the photo."""
+    return len(set(captions)) / len(captions)

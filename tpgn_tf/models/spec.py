@@ -23,6 +23,7 @@ class ModelConfig:
     use_image: bool = True
     d: int = 25
     deembedding: str = "glove_code"
+    context_width: int = 150
     gain: float = 0.7
     spread: float = 0.1
     bias_spread: float = 0.4
@@ -39,6 +40,7 @@ class WordVectors:
     """Where a TPGN's frozen tables came from, so that `--init_from` can extend them.
 
     Attributes:
+      width: Of a whole vector, whose last `context_width` values are not GloVe's.
       source: The GloVe file's name, or None if the vectors were fitted on the captions.
       digest: Identifies the vectors that the file gave for the model's words.
       seed: The seed of the de-embedding's code and rotation.
@@ -48,6 +50,7 @@ class WordVectors:
     source: str | None = None
     digest: str = ""
     seed: int = 0
+    context_width: int = 0
 
 
 @dataclasses.dataclass(frozen=True)

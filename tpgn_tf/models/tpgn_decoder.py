@@ -13,6 +13,8 @@ from tpgn_tf.models.captioner import built
 from tpgn_tf.models.spec import ModelSpec
 from tpgn_tf.models.word_captioner import previous_words
 
+_CODE_BESIDE_CONTEXTS = 0.4  # Contexts tell most words apart, so a long code only adds noise.
+
 
 class Unbound(NamedTuple):
     """For each real word in reading order: p [words, d], then u and f, each [words, d²]."""
@@ -33,6 +35,7 @@ class TPGNDecoder(keras.layers.Layer):
             GloveDeembedding(words, config.deembedding, config.gain, name="deembedding"),
             config.d**2,
         )
+        self._code = _CODE_BESIDE_CONTEXTS if spec.word_vectors.context_width else 1.0
         self.glove = None  # When tied, the gates read the de-embedding's own table.
         if config.deembedding != "tied":
             glove = keras.layers.Embedding(words, spec.word_vectors.width, "zeros", name="glove")
@@ -51,7 +54,7 @@ class TPGNDecoder(keras.layers.Layer):
 
     def set_glove(self, vectors: np.ndarray, seed: int) -> None:
         """Fills both tables from GloVe vectors, [vocabulary, width]."""
-        self.deembedding.set_glove(vectors, seed)
+        self.deembedding.set_glove(vectors, seed, self._code)
         if self.glove is not None:
             self.embeddings.assign(vectors - vectors.mean(axis=0))
 
@@ -70,9 +73,8 @@ class TPGNDecoder(keras.layers.Layer):
 
     def unbind(self, sentence: Any, words: Any) -> Unbound:
         """The same maths as `call` up to f, arranged for speed, for the real words alone."""
-        cell = self.rnn.cell
-        embeddings = self.embed(tf.transpose(previous_words(words)))
-        sentences, roles = tpgn_unrolling.unroll(cell, sentence, embeddings)
+        cell, read = self.rnn.cell, tf.transpose(previous_words(words))
+        sentences, roles = tpgn_unrolling.unroll(cell, sentence, read, self.embeddings.value)
         real = tf.where(words != PAD)[:, ::-1]  # Time comes first there.
         role = tf.gather_nd(roles, real)
         unbinding = cell.unbinding_cell.unbinding_vector(role)

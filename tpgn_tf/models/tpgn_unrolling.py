@@ -1,8 +1,8 @@
 """Runs a `TPGNCell` over whole sentences with as little as possible inside the time loop.
 
-Only Ŝ and p depend on the step before. The word terms are one product before the loop, u and f are
-left to the caller, and the gradient of the large recurrent kernel is one product after it. Tests
-hold the loss and every gradient to those of the cell in `keras.layers.RNN`.
+Only Ŝ and p depend on the step before. The terms of the distinct words are one product before the
+loop, u and f are left to the caller, and the gradient of the large recurrent kernel is one product
+after it. Tests hold the loss and every gradient to those of the cell in `keras.layers.RNN`.
 """
 
 from typing import Any
@@ -12,14 +12,15 @@ import tensorflow as tf
 from tpgn_tf.layers import TPGNCell, lstm_gates
 
 
-def unroll(cell: TPGNCell, sentence: Any, embeddings: Any) -> tuple[tf.Tensor, tf.Tensor]:
-    """Maps Ŝ_0 [batch, d²] and embeddings [time, batch, width] to Ŝ_t and p_t, time first.
+def unroll(cell: TPGNCell, sentence: Any, words: Any, table: Any) -> tuple[tf.Tensor, tf.Tensor]:
+    """Maps Ŝ_0 [batch, d²] and words [time, batch], rows of `table`, to Ŝ_t and p_t, time first.
 
     Nothing is masked: padding comes last, so it cannot reach a real word.
     """
     big, small, d = cell.sentence_cell, cell.unbinding_cell, cell.d
-    steps, rows = tf.shape(embeddings)[0], tf.shape(embeddings)[1]
-    flat_embeddings = tf.reshape(embeddings, [-1, embeddings.shape[-1]])
+    steps, rows = tf.shape(words)[0], tf.shape(words)[1]
+    distinct, places = tf.unique(tf.reshape(words, [-1]))
+    embeddings = tf.gather(table, distinct)
     kernel = tf.concat([big.U, big.W], axis=0)
 
     @tf.custom_gradient
@@ -31,9 +32,9 @@ def unroll(cell: TPGNCell, sentence: Any, embeddings: Any) -> tuple[tf.Tensor, t
 
         return tf.identity(terms), gradient
 
-    big_terms = with_kernel_gradient(big.word_term(flat_embeddings), kernel)
+    big_terms = with_kernel_gradient(tf.gather(big.word_term(embeddings), places), kernel)
     big_terms = tf.reshape(big_terms, [steps, rows, 4 * d * d])
-    small_terms = tf.reshape(small.word_term(flat_embeddings), [steps, rows, 4 * d])
+    small_terms = tf.gather(small.word_term(embeddings), tf.reshape(places, [steps, rows]))
 
     def step(state: Any, terms: Any) -> Any:
         recurrent = tf.matmul(tf.concat([state.sentence, state.role], 1), tf.stop_gradient(kernel))

@@ -10,10 +10,10 @@ SEEDS = (0, 1, 2)
 BUDGET = "--epochs=4 --decay=0.75 --beam_size=3 --length_penalty=0.7"
 TRIALS = {
     "tpgn": (
-        "",
+        "--context_width=0",
+        "--context_width=0 --dropout=0.1 --image_dropout=0.4",
         "--dropout=0.1 --image_dropout=0.4",
-        "--dropout=0.1 --learning_rate=1e-3",
-        "--fan_in_power=0 --gain=4 --spread=0.5",
+        "--context_width=0 --fan_in_power=0 --gain=4 --spread=0.5",
     ),
     "cnn_lstm": (
         "",
@@ -79,6 +79,9 @@ def runs(records: Mapping[str, Any]) -> Iterator[Run]:
         for architecture in TRIALS:
             if best := best_trial(architecture, records):
                 yield from _arms(architecture, best, seed)
+        # It fits its own GloVe, since the literal reading needs vectors as wide as the fillers.
+        name = f"paper_seed{seed}"
+        yield Run(name, f"train --preset=paper {BUDGET} --seed={seed}", name)
     for name in TREE_PAPER_RUNS:
         yield Run(name, f"train --preset=flickr8k_{name}", name)
     for name in BUNDLED:
@@ -96,6 +99,5 @@ def _arms(architecture: str, best: Run, seed: int) -> Iterator[Run]:
     if architecture == "tpgn":
         autoencoder = run("autoencoder", "pretrain --preset=flickr8k_tpgn_pretrain", tested=False)
         yield autoencoder
-        yield run("pretrained", best.command, parent=autoencoder)
+        yield run("pretrained", f"{best.command} --image_start=regression", parent=autoencoder)
         yield run("learned", f"{best.command} --deembedding=learned")
-        yield run("paper", f"train --preset=paper {BUDGET}")

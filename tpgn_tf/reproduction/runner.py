@@ -8,7 +8,7 @@ from tpgn_tf import progress, runtime
 from tpgn_tf.data.dataset import Dataset
 from tpgn_tf.errors import TpgnError
 from tpgn_tf.metrics import bootstrap, scoring
-from tpgn_tf.metrics.results import write_results
+from tpgn_tf.metrics.results import distinct_share, write_results
 from tpgn_tf.reproduction import differences, plan, records
 
 # Runs `tpgn` with these arguments, and gives the validation scores that it prints.
@@ -73,7 +73,7 @@ class Runner:
         write_results(self._runs_dir / f"{run.name}.json", photos, captions)
         scores = scoring.score(captions, [photo.captions for photo in photos])
         return {
-            "test": scores.values | likelihood | {"distinct": len(set(captions)) / len(captions)},
+            "test": scores.values | likelihood | {"distinct_share": distinct_share(captions)},
             "intervals": bootstrap.intervals(scores),
             "jackknife": differences.jackknife(scores),
         }

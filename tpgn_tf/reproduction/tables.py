@@ -105,7 +105,7 @@ def _bundled(done: Records) -> str:
         row = [f"`{name}`", *_figures(done, name, METRICS)]
         if name in done:
             row[-1] += " [{:.3f}, {:.3f}]".format(*done[name]["intervals"]["CIDEr"])
-            row.append(f"{done[name]['test']['distinct']:.0%}")
+            row.append(f"{done[name]['test']['distinct_share']:.0%}")
         rows.append(row)
     return _table(["Model", *_HEADINGS, "Distinct captions"], rows)
 

@@ -20,7 +20,7 @@ from tpgn_tf.models.tree_examples import trees_of
 from tpgn_tf.training import word_vectors
 
 # The settings that decide the shapes of the weights.
-INHERITED = ("d", "units", "deembedding")
+INHERITED = ("d", "units", "deembedding", "context_width")
 
 
 def first_model(
@@ -97,9 +97,13 @@ def _word_vectors(
 ) -> tuple[np.ndarray, WordVectors]:
     vocabulary, config = spec.vocabulary, spec.config
     if parent is None:
+        photos = dataset.split("train")
         if glove:
-            return word_vectors.from_file(glove, vocabulary, config, seed, None)[:2]
-        return word_vectors.from_captions(dataset.split("train"), vocabulary, config, seed)
+            vectors, record, _ = word_vectors.from_file(glove, vocabulary, config, seed, None)
+        else:
+            vectors, record = word_vectors.from_captions(photos, vocabulary, config, seed)
+        width = word_vectors.context_width(config, record.width)
+        return word_vectors.with_contexts(vectors, record, photos, vocabulary, width)
 
     old, old_words = parent.spec.word_vectors, parent.spec.vocabulary
     assert old is not None
@@ -115,6 +119,8 @@ def _word_vectors(
             f"{glove}: --init_from was trained with other word vectors "
             f"({old.source or 'fitted on its captions'}). Give the same --glove, or none."
         )
+    if old.context_width:
+        return word_vectors.grown(table, vectors), dataclasses.replace(old, digest=record.digest)
     return vectors, record
 
 

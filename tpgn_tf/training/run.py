@@ -18,7 +18,7 @@ from tpgn_tf.models.spec import AUTOENCODER, TREE_MODELS, ModelConfig
 from tpgn_tf.training import distribution, image_start
 from tpgn_tf.training.checkpoint import Checkpoint
 from tpgn_tf.training.config import TrainConfig
-from tpgn_tf.training.first_weights import first_model
+from tpgn_tf.training.first_weights import INHERITED, first_model
 from tpgn_tf.training.history import History
 from tpgn_tf.training.trainer import EpochHook, Trainer
 
@@ -79,8 +79,7 @@ def _begin(
     parent = storage.load(init_from) if init_from else None
     base = ModelConfig()
     if parent is not None and parent.spec.config.architecture == AUTOENCODER:
-        inherited = parent.spec.config
-        base = ModelConfig(d=inherited.d, deembedding=inherited.deembedding)
+        base = ModelConfig(**{name: getattr(parent.spec.config, name) for name in INHERITED})
     elif parent is not None:
         base = parent.spec.config
     elif settings.get("architecture") in ("rnn", *TREE_MODELS):

@@ -1,12 +1,15 @@
-"""A GloVe vector for every token of a TPGN's vocabulary."""
+"""A frozen vector for every token of a TPGN's vocabulary: GloVe's, and then its contexts."""
 
+import dataclasses
 import hashlib
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
+from keras.utils import normalize
 
 from tpgn_tf import progress
+from tpgn_tf.data.context_vectors import context_vectors
 from tpgn_tf.data.dataset import Photo
 from tpgn_tf.data.glove import read_glove
 from tpgn_tf.data.glove_fitting import fit_glove
@@ -15,6 +18,8 @@ from tpgn_tf.errors import TpgnError
 from tpgn_tf.models.spec import ModelConfig, WordVectors
 
 FITTED_WIDTH = 50
+_GLOVE_LENGTH = 0.7  # Beside a length of 1 for each side's contexts.
+_DEVIATION = 0.6  # Of the joined vectors' values. It is about that of GloVe 6B's.
 
 
 def from_file(
@@ -50,9 +55,46 @@ def from_captions(
     """Fits vectors on the training captions: d² wide when tied, and at most half that otherwise."""
     width = config.d**2 if config.deembedding == "tied" else min(FITTED_WIDTH, config.d**2 // 2)
     progress.say(f"Fitting {width}-wide GloVe vectors on the training captions.")
-    captions = (tokens.split(" ") for photo in photos for tokens in photo.tokens)
-    sentences = [[START, *vocabulary.encode(words), END] for words in captions]
-    return fit_glove(sentences, len(vocabulary), width, seed), WordVectors(width, seed=seed)
+    vectors = fit_glove(_sentences(photos, vocabulary), len(vocabulary), width, seed)
+    return vectors, WordVectors(width, seed=seed)
+
+
+def context_width(config: ModelConfig, glove_width: int) -> int:
+    """An even number, which leaves the de-embedding's code half of what GloVe does not fill."""
+    if config.deembedding == "tied":
+        return 0
+    return min(config.context_width, (config.d**2 - glove_width) // 2) // 2 * 2
+
+
+def with_contexts(
+    glove: np.ndarray,
+    record: WordVectors,
+    photos: Sequence[Photo],
+    vocabulary: Vocabulary,
+    width: int,
+) -> tuple[np.ndarray, WordVectors]:
+    """Appends `width` values to each GloVe vector, from the word's neighbours in these captions."""
+    if not width:
+        return glove, record
+    sides = context_vectors(_sentences(photos, vocabulary), len(vocabulary), width // 2)
+    parts = [_GLOVE_LENGTH * normalize(glove - glove.mean(axis=0)), *map(normalize, sides)]
+    vectors = np.hstack(parts)
+    vectors *= _DEVIATION / _spread(vectors)
+    return vectors, dataclasses.replace(record, width=record.width + width, context_width=width)
+
+
+def grown(table: np.ndarray, glove: np.ndarray) -> np.ndarray:
+    """Gives a table with contexts a row for each further GloVe vector.
+
+    The captions that the contexts came from are gone. So a new word takes those of the known word
+    whose GloVe vector is nearest.
+    """
+    known, width = len(table), glove.shape[1]
+    directions = normalize(glove - glove[:known].mean(axis=0))
+    nearest = [np.argmax(directions[:known] @ new) for new in directions[known:]]
+    rows = table[nearest]
+    rows[:, :width] = directions[known:] * np.linalg.norm(table[:, :width], axis=1).mean()
+    return np.vstack([table, rows])
 
 
 def stand_ins(table: np.ndarray, size: int, seed: int) -> np.ndarray:
@@ -63,3 +105,8 @@ def stand_ins(table: np.ndarray, size: int, seed: int) -> np.ndarray:
 
 def _spread(vectors: np.ndarray) -> float:
     return float(np.sqrt(vectors.var(axis=0).mean()) or np.abs(vectors).mean())
+
+
+def _sentences(photos: Sequence[Photo], vocabulary: Vocabulary) -> list[list[int]]:
+    captions = (tokens.split(" ") for photo in photos for tokens in photo.tokens)
+    return [[START, *vocabulary.encode(words), END] for words in captions]
