@@ -67,7 +67,7 @@ setting(
 setting("dropout", "Dropout before the output layer.", 0, 0.99)
 setting("d", "TPGN: the side of Ŝ. Fillers and unbinding vectors have d² values.", 2, 64)
 choice("deembedding", ("glove_code", "tied", "learned"), "TPGN: the reading of Eq. 20.")
-setting("context_width", "TPGN: values that join GloVe's, from a word's neighbours in the captions.")
+setting("context_width", "TPGN: how many values from a word's neighbours join its GloVe vector.")
 setting("gain", "TPGN: the de-embedding's gain at the start.", 0.001)
 setting("spread", "TPGN: the standard deviation of Wu at the start.")
 setting("bias_spread", "TPGN: the same for the bias of Eq. 18.")

@@ -91,6 +91,17 @@ def test_coded_table_is_a_rotation_of_unit_glove_beside_a_code():
         table(WIDTH - 1)
 
 
+def test_a_shorter_code_leaves_more_of_a_row_to_glove():
+    layer = built(layers.GloveDeembedding(WORDS), 625)
+    layer.set_glove(GLOVE, code=0.5)
+    short = np.array(layer.table)
+    layer.set_glove(GLOVE, code=0)
+    bare = np.array(layer.table)
+    # A row's squared length stays 2, and the code's share of it is 0.25 / 1.25.
+    codes = short @ short.T - 0.8 * bare @ bare.T
+    assert_allclose(codes, 0.4 * (np.eye(WORDS) - 1 / WORDS), atol=0.06)
+
+
 def test_sigmoid_cell_and_grammar_memory_are_eq_2_and_4():
     memory = built(layers.GrammarMemory(tags=5, units=WIDTH), None)
     w, [parent] = equations.arrays(memory), draw(WIDTH)

@@ -62,7 +62,9 @@ def test_the_plan_tunes_on_validation_and_resumes_where_it_stopped(data, tmp_pat
     flags = dict(trained)
     assert flags["pretrained_seed2"]["--init_from"] == str(tmp_path / "autoencoder_seed2")
     read_glove = {name for name in flags if "--glove" in flags[name] and name.endswith("seed2")}
-    assert read_glove == {f"{arm}_seed2" for arm in ("tpgn", "autoencoder", "pretrained", "learned")}
+    assert read_glove == {
+        f"{arm}_seed2" for arm in ("tpgn", "autoencoder", "pretrained", "learned")
+    }
     known = records.read(scores_file)
     assert plan.TRIALS["tpgn"][2] in known["learned_seed2"]["command"]
 

@@ -2,13 +2,14 @@ import json
 
 import pytest
 
-from tpgn_tf.speed.measurements import word_flops
+from tpgn_tf.speed.measurements import step_flops
 
 
 def test_useful_operations_at_the_papers_size():
     with_both_gradients = 625 * 2500 + 25 * 2500 + 4 * 625 + 25 * 100 + 25 * 625 + 25 * 625
-    with_one = 50 * 2500 + 50 * 100 + 8791 * 625
-    assert word_flops(25, 50, 8791) == 6 * with_both_gradients + 4 * with_one
+    each_word = 6 * with_both_gradients + 4 * 8791 * 625
+    each_distinct_word = 4 * (50 * 2500 + 50 * 100)
+    assert step_flops(25, 50, 8791, 10, 7) == 10 * each_word + 7 * each_distinct_word
 
 
 def test_the_report_has_every_figure_and_skips_a_backbone_that_it_cannot_get(data, tpgn, tmp_path):

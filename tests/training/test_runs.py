@@ -10,6 +10,7 @@ from tests import tiny
 from tpgn_tf import TpgnError, files
 from tpgn_tf.data.backbone_spec import BackboneSpec
 from tpgn_tf.models import storage
+from tpgn_tf.models.spec import ModelSpec
 from tpgn_tf.training.checkpoint import Checkpoint
 from tpgn_tf.training.first_weights import first_model
 from tpgn_tf.training.run import train
@@ -89,7 +90,8 @@ def test_a_model_without_a_checkpoint_is_not_overwritten(data, tmp_path):
 
 def test_the_autoencoder_needs_z_and_hands_its_decoder_on(data, tmp_path):
     settings = {"architecture": "autoencoder", "epochs": 20, "learning_rate": 0.02, "decay": 1.0}
-    # Fitted vectors would not do: every colour has the same neighbours, and so the same vector.
+    # Every colour here has the same neighbours, so contexts or fitted GloVe would merge them.
+    settings["context_width"] = 0
     glove = write_glove(tmp_path / "glove.txt", data.vocabulary.words)
     scores = train(
         data, tmp_path, tiny.SMALL | settings | {"fan_in_power": 0, "patience": 0}, glove
@@ -97,7 +99,7 @@ def test_the_autoencoder_needs_z_and_hands_its_decoder_on(data, tmp_path):
     # Without z, the colour, the animal and the form of a sentence are guesses.
     assert scores["word_accuracy_z_shuffled"] < 0.75 and scores["word_accuracy"] > 0.8
     parent = storage.load(tmp_path)
-    model, _ = first_model(tiny.spec(d=5, units=12).config, data, 1, None, parent)
+    model, _ = first_model(tiny.spec(d=5, units=12, context_width=0).config, data, 1, None, parent)
     for before, after in zip(parent.decoder.weights, model.decoder.weights, strict=True):
         assert_array_equal(before.numpy(), after.numpy())
 
@@ -114,7 +116,7 @@ def test_init_from_grows_the_vocabulary_and_keeps_the_old_words(architecture, tr
 
 
 def test_init_from_takes_new_words_from_the_same_glove_and_refuses_another(data, tmp_path):
-    words, config = [*data.vocabulary.words, "fox"], tiny.spec().config
+    words, config = [*data.vocabulary.words, "fox"], tiny.spec(context_width=0).config
     same, other = (write_glove(tmp_path / f"{seed}.txt", words, seed=seed) for seed in (0, 1))
     parent, _ = first_model(config, data, 0, same, None)
     wider = tiny.dataset(tmp_path / "wider", ["dog", "cat", "fox"])
@@ -125,6 +127,44 @@ def test_init_from_takes_new_words_from_the_same_glove_and_refuses_another(data,
         first_model(config, wider, 0, other, parent)
     with pytest.raises(TpgnError, match="Raise --d to 4"):
         first_model(config, data, 0, write_glove(tmp_path / "wide.txt", words, width=10), None)
+
+
+@pytest.mark.parametrize(
+    ("settings", "widths"),
+    [
+        ({"context_width": 4}, (10, 4)),
+        ({"context_width": 0}, (6, 0)),
+        ({"context_width": 150}, (14, 8)),
+        ({"deembedding": "tied"}, (6, 0)),
+    ],
+)
+def test_contexts_follow_glove_as_far_as_the_filler_has_room(settings, widths, data, tmp_path):
+    glove = write_glove(tmp_path / "glove.txt", data.vocabulary.words)
+    model, _ = first_model(tiny.spec(d=5, **settings).config, data, 0, glove, None)
+    assert (model.spec.word_vectors.width, model.spec.word_vectors.context_width) == widths
+
+
+def test_a_new_word_takes_the_contexts_of_its_nearest_known_word(data, tmp_path):
+    glove, config = (
+        write_glove(tmp_path / "glove.txt", data.vocabulary.words),
+        tiny.spec(d=5).config,
+    )
+    [dog] = [line for line in glove.read_text().splitlines() if line.startswith("dog ")]
+    glove.write_text(f"{glove.read_text()}\n{dog.replace('dog', 'fox')}")
+    parent, _ = first_model(config, data, 0, glove, None)
+    wider = tiny.dataset(tmp_path / "wider", ["dog", "cat", "fox"])
+    model, _ = first_model(config, wider, 0, glove, parent)
+    table = model.decoder.embeddings.numpy()
+    fox, dog, runs = table[model.spec.vocabulary.encode(["fox", "dog", "runs"])]
+    assert_allclose(fox[6:], dog[6:], atol=1e-5)
+    assert np.linalg.norm(fox - dog) < 0.1 * np.linalg.norm(runs - dog)
+
+
+def test_a_model_stored_without_a_context_width_has_none():
+    stored = tiny.spec().to_json()
+    del stored["config"]["context_width"], stored["word_vectors"]["context_width"]
+    spec = ModelSpec.from_json(stored)
+    assert spec.config.context_width == spec.word_vectors.context_width == 0
 
 
 def test_init_from_names_what_does_not_fit(data, trained, tmp_path):

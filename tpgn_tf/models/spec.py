@@ -97,7 +97,7 @@ class ModelSpec:
     def from_json(cls, content: dict[str, Any]) -> "ModelSpec":
         rules = content["rules"]
         return cls(
-            ModelConfig(**content["config"]),
+            ModelConfig(**{"context_width": 0} | content["config"]),
             Vocabulary(content["words"]),
             BackboneSpec(**content["backbone"]),
             content["feature_width"],

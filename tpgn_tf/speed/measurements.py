@@ -10,7 +10,7 @@ import tensorflow as tf
 from PIL import Image
 
 from tpgn_tf.data.dataset import Dataset
-from tpgn_tf.data.vocabulary import END
+from tpgn_tf.data.vocabulary import END, PAD
 from tpgn_tf.decoding.decoder import Decoder
 from tpgn_tf.decoding.options import DecodingOptions
 from tpgn_tf.grammar.rules import Grammar
@@ -30,16 +30,17 @@ _MATRIX_SIDE = 3072
 _SAMPLE_PHOTOS = 2000
 
 
-def word_flops(d: int, embedding: int, vocabulary: int) -> int:
-    """The floating-point operations in TPGN's matrix products, for one word of a training step.
+def step_flops(d: int, embedding: int, vocabulary: int, words: int, distinct: int) -> int:
+    """The floating-point operations in TPGN's decoder's matrix products, for a training step.
 
     A product is done forwards, once more if its input needs a gradient, and once more if its
-    weight does. The GloVe tables are frozen.
+    weight does. The word tables are frozen, and the gates read each distinct word once.
     """
     gates = 4 * d**2 + 4 * d
     recurrent = (d**2 + d) * 4 * d**2 + 4 * d**2 + 4 * d**2  # U and W; w; the small U.
     unbinding = 2 * d**3
-    return 2 * (3 * (recurrent + unbinding) + 2 * embedding * gates + 2 * vocabulary * d**2)
+    each_word = 3 * (recurrent + unbinding) + 2 * vocabulary * d**2
+    return 2 * (words * each_word + distinct * 2 * embedding * gates)
 
 
 def captioner(name: str, data_dir: Path, repeats: int, d: int) -> dict[str, Any]:
@@ -47,7 +48,8 @@ def captioner(name: str, data_dir: Path, repeats: int, d: int) -> dict[str, Any]
     dataset, literal = Dataset.open(data_dir), name == "tpgn_literal"
     config = ModelConfig(name.removesuffix("_literal"), d=d)
     width = dataset.features.shape[1]
-    spec = ModelSpec(config, dataset.vocabulary, dataset.backbone, width, WordVectors(FITTED_WIDTH))
+    vectors = WordVectors(FITTED_WIDTH + config.context_width)
+    spec = ModelSpec(config, dataset.vocabulary, dataset.backbone, width, vectors)
     model = LiteralTPGN(spec) if literal else storage.create(spec)
     photos = dataset.split("train")[:_SAMPLE_PHOTOS]
     examples = model.examples(dataset.features, photos)
@@ -57,8 +59,10 @@ def captioner(name: str, data_dir: Path, repeats: int, d: int) -> dict[str, Any]
     )
     results: dict[str, Any] = {"train": train}
     if name == "tpgn":
-        words = examples.words.lengths[np.concatenate(batches)].mean()
-        flops = words * word_flops(d, FITTED_WIDTH, len(spec.vocabulary)) + 4 * width * d**2
+        words = [padded[padded != PAD] for padded in map(examples.words.padded, batches)]
+        counts = sum(map(len, words)), sum(len(np.unique(batch)) for batch in words)
+        total = step_flops(d, vectors.width, len(spec.vocabulary), *counts)
+        flops = total / sum(map(len, batches)) + 4 * width * d**2
         left, right = tf.random.normal([2, _MATRIX_SIDE, _MATRIX_SIDE])
         results["matmul"] = rate(
             lambda: (left @ right).numpy(), 2e-9 * _MATRIX_SIDE**3, 2 * repeats
