@@ -15,7 +15,8 @@ DOCS = Path(__file__).parents[2] / "docs"
 def test_the_results_page_is_what_the_scores_file_gives():
     page, known = (DOCS / "results.md").read_text(), records.read(DOCS / "results.json")
     assert all(table in page for table in tables.tables(known).values())
-    assert {run.name for run in plan.runs(known) if plan.is_done(run, known)} == set(known)
+    assert {run.name for run in plan.runs(known)} == set(known)
+    assert all(plan.is_done(run, known) for run in plan.runs(known))
 
 
 def test_both_models_get_equally_many_trials():
@@ -69,8 +70,8 @@ def test_the_plan_tunes_on_validation_and_resumes_where_it_stopped(data, tmp_pat
     assert plan.TRIALS["tpgn"][2] in known["learned_seed2"]["command"]
 
     made = tables.tables(known)
-    verdicts = [line.split("|")[-2].strip() for line in made["claims"].splitlines()[-5:]]
-    assert verdicts == ["holds", "within noise", "holds", "fails", "holds"]
+    verdicts = [line.split("|")[-2].strip() for line in made["claims"].splitlines()[-6:]]
+    assert verdicts == ["holds", "within noise", "fails", "holds", "fails", "holds"]
     assert "0.610 ± 0.010" in made["tpgn"] and "not yet run" not in "".join(made.values())
 
     with pytest.raises(TpgnError, match=r"holds scores on .* glove\.txt, and this run has"):

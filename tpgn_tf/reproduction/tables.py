@@ -24,6 +24,7 @@ _ARMS = {
 _CLAIMS = [
     *(("TPGN, pretrained, beats the CNN-LSTM", "pretrained", "cnn_lstm", m) for m in METRICS),
     ("It does so without pretraining", "tpgn", "cnn_lstm", "CIDEr"),
+    ("It does so with the `paper` preset", "paper", "cnn_lstm", "CIDEr"),
     ("Pretraining helps", "pretrained", "tpgn", "CIDEr"),
     ("A frozen de-embedding beats a learned one", "tpgn", "learned", "CIDEr"),
     ("The default TPGN beats the `paper` preset", "tpgn", "paper", "CIDEr"),
