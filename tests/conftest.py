@@ -33,11 +33,13 @@ def tpgn():
     """Runs a command as a user would, and checks its exit status and that it shows no traceback."""
 
     def run(*arguments, status=0, env=None, **options):
+        # A developer's own log level would add TensorFlow's lines to what the tests read.
+        inherited = {k: v for k, v in os.environ.items() if k != "TF_CPP_MIN_LOG_LEVEL"}
         result = subprocess.run(
             [sys.executable, "-m", "tpgn_tf.experiments.dispatcher", *map(str, arguments)],
             capture_output=True,
             text=True,
-            env={**os.environ, **(env or {})},
+            env=inherited | (env or {}),
             **options,
         )
         assert "Traceback" not in result.stderr, result.stderr
