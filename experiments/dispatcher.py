@@ -11,6 +11,7 @@ COMMANDS = {
     "parse": "Make constituency trees for captions",
     "pretrain": "Pretrain a TPGN as a sentence autoencoder",
     "train": "Train a captioner",
+    "average": "Average the weights of runs that started from one model",
     "evaluate": "Score a model or a results file",
     "surprisal": "Show how much each rule and word of a parsed caption surprises an R-RNN",
     "inspect": "Study a TPGN's unbinding vectors",

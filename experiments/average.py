@@ -1,0 +1,38 @@
+"""Averages the weights of runs that started from one trained model.
+
+    tpgn average --model=runs/first --model=runs/second --run_dir=runs/mean
+
+The result is one model of the same size and speed, with the settings of the first.
+"""
+
+from pathlib import Path
+
+from absl import flags
+
+from tpgn_tf import files, progress, runtime
+from tpgn_tf.errors import TpgnError
+from tpgn_tf.experiments import command, shared_flags
+
+_MODELS = shared_flags.models("to average")
+_RUN_DIR = flags.DEFINE_string("run_dir", "", "Where to write: a folder that holds no model.")
+
+
+def main(_: list[str]) -> None:
+    command.need(_MODELS, _RUN_DIR)
+    if len(_MODELS.value) < 2:
+        raise flags.Error("--model must be given twice or more")
+    run_dir = Path(_RUN_DIR.value)
+
+    runtime.start_tensorflow(long_job=False)
+    from tpgn_tf.models import averaging, storage
+
+    model = averaging.average(_MODELS.value)
+    with files.sole_writer(run_dir):
+        if (run_dir / storage.MODEL_FILE).exists():
+            raise TpgnError(f"{run_dir}: already holds a model. Choose another --run_dir.")
+        storage.save(model, run_dir)
+    progress.say(f"Wrote {run_dir / storage.MODEL_FILE}")
+
+
+if __name__ == "__main__":
+    command.run(main)

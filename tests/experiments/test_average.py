@@ -1,0 +1,49 @@
+import numpy as np
+import pytest
+
+from tests import tiny
+from tpgn_tf import TpgnError
+from tpgn_tf.data.backbone_spec import BackboneSpec
+from tpgn_tf.data.vocabulary import Vocabulary
+from tpgn_tf.models import averaging, storage
+
+
+def saved(folder, *arguments, **changes):
+    folder.mkdir()
+    storage.save(tiny.model(*arguments, **changes), folder)
+    return str(folder)
+
+
+def test_the_command_writes_the_mean_and_replaces_no_model(tpgn, tmp_path):
+    runs = [saved(tmp_path / str(n), seed=n, length_penalty=n + 1.0) for n in range(3)]
+    models = [f"--model={run}" for run in runs]
+    tpgn("average", *models, f"--run_dir={tmp_path / 'mean'}")
+    mean = storage.load(tmp_path / "mean")
+    parts = [storage.weights_of(storage.load(run)) for run in runs]
+    for name, value in storage.weights_of(mean).items():
+        np.testing.assert_allclose(value, np.mean([p[name] for p in parts], axis=0), atol=1e-6)
+    assert mean.spec.config.length_penalty == 1
+
+    before = storage.locate(runs[0]).read_bytes()
+    refusal = tpgn("average", *models, f"--run_dir={runs[0]}", status=1).stderr
+    assert "already holds a model" in refusal and storage.locate(runs[0]).read_bytes() == before
+
+
+def test_one_model_is_not_enough(tpgn):
+    assert "twice" in tpgn("average", "--model=a", "--run_dir=b", status=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("changes", "part"),
+    [
+        ({"architecture": "cnn_lstm"}, "architecture"),
+        ({"backbone": BackboneSpec("siglip")}, "backbone"),
+        ({"vocabulary": Vocabulary.from_sentences([["a", "yak"]], 1)}, "vocabulary"),
+        ({"deembedding": "learned"}, "word vectors"),
+        ({"d": 4}, "sizes"),
+    ],
+)
+def test_models_of_another_makeup_are_refused(changes, part, tmp_path):
+    runs = [saved(tmp_path / "first"), saved(tmp_path / "other", **changes)]
+    with pytest.raises(TpgnError, match=f"other: differs from .*first in its {part}"):
+        averaging.average(runs)

@@ -1,0 +1,45 @@
+"""One model whose weights are the mean of several (Wortsman et al., "Model Soups")."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from tpgn_tf.errors import TpgnError
+from tpgn_tf.models import storage
+from tpgn_tf.models.captioner import SentenceModel
+
+
+def average(names: Sequence[str]) -> SentenceModel:
+    """The mean of models that differ only in what they learned, with the first one's settings."""
+    first = storage.load(names[0])
+    totals = {key: value.astype(np.float64) for key, value in storage.weights_of(first).items()}
+    for name in names[1:]:
+        other = storage.load(name)
+        if difference := _difference(first, other):
+            raise TpgnError(
+                f"{name}: differs from {names[0]} in its {difference}. "
+                "Average runs that were trained with --init_from one model, on the same data."
+            )
+        for key, value in storage.weights_of(other).items():
+            totals[key] += value
+    for key, weight in first.named_weights().items():
+        weight.assign((totals[key] / len(names)).astype(weight.dtype))
+    return first
+
+
+def _difference(first: SentenceModel, other: SentenceModel) -> str | None:
+    """Names what keeps the weights of two models from meaning the same, if anything does."""
+    ours, theirs = _makeup(first), _makeup(other)
+    return next((part for part in ours if ours[part] != theirs[part]), None)
+
+
+def _makeup(model: SentenceModel) -> dict[str, object]:
+    spec = model.spec.to_json()
+    return {
+        "architecture": model.spec.config.architecture,
+        "backbone": spec["backbone"],
+        "vocabulary": spec["words"],
+        "rules": spec["rules"],
+        "word vectors": (spec["word_vectors"], model.spec.config.deembedding),
+        "sizes": {key: tuple(weight.shape) for key, weight in model.named_weights().items()},
+    }
