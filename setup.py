@@ -15,6 +15,8 @@ setup(
     packages=[
         *find_packages(include=["tpgn_tf", "tpgn_tf.*"]),
         "tpgn_tf.experiments",
+        "tpgn_tf.experiments.reproduction",
+        "tpgn_tf.experiments.speed",
         "tpgn_tf.layers",
         "tpgn_tf.saved_models",
     ],
@@ -50,6 +52,7 @@ setup(
         "regex>=2024.4",
         "requests>=2.32",
         "safetensors>=0.4",
+        "scikit-learn>=1.5",
         "scipy>=1.12",
         "tensorboard>=2.20",
         "tensorflow>=2.20",

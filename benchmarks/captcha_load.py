@@ -24,9 +24,9 @@ import psutil
 from absl import flags
 from PIL import Image
 
-from tpgn_tf.captcha.attempts import MAX_CHARACTERS
-from tpgn_tf.captcha.pool import Pool, PoolPhoto
-from tpgn_tf.captcha.rank_grader import RankGrader
+from tpgn_tf.captcha.grading.attempts import MAX_CHARACTERS
+from tpgn_tf.captcha.grading.rank_grader import RankGrader
+from tpgn_tf.captcha.pool.pool import Pool, PoolPhoto
 from tpgn_tf.errors import TpgnError
 from tpgn_tf.experiments import command
 

@@ -10,8 +10,8 @@ from typing import Any
 
 import tpgn_tf
 from tpgn_tf import runtime
-from tpgn_tf.data.photos import find_photos
-from tpgn_tf.speed.timing import rate
+from tpgn_tf.data.photos.photo_reader import find_photos
+from tpgn_tf.experiments.speed.timing import rate
 
 BATCH, REPEATS = 16, 7
 

@@ -5,16 +5,21 @@
 The result is one model of the same size and speed, with the settings of the first.
 """
 
+import json
 from pathlib import Path
 
 from absl import flags
 
 from tpgn_tf import files, progress, runtime
+from tpgn_tf.data.dataset import Dataset
 from tpgn_tf.errors import TpgnError
 from tpgn_tf.experiments import command, shared_flags
 
 _MODELS = shared_flags.models("to average")
 _RUN_DIR = flags.DEFINE_string("run_dir", "", "Where to write: a folder that holds no model.")
+_DATA_DIR = flags.DEFINE_string(
+    "data_dir", None, "The runs' data, to fit the mean's confidence on."
+)
 
 
 def main(_: list[str]) -> None:
@@ -25,8 +30,13 @@ def main(_: list[str]) -> None:
 
     runtime.start_tensorflow(long_job=False)
     from tpgn_tf.models import averaging, storage
+    from tpgn_tf.training.validation import Validation
 
     model = averaging.average(_MODELS.value)
+    if _DATA_DIR.value:
+        dataset = Dataset.open(Path(_DATA_DIR.value))
+        model.spec.require_features_of(dataset, _MODELS.value[0])
+        print(json.dumps(Validation(model, dataset)()))
     with files.sole_writer(run_dir):
         if (run_dir / storage.MODEL_FILE).exists():
             raise TpgnError(f"{run_dir}: already holds a model. Choose another --run_dir.")

@@ -13,9 +13,10 @@ from pathlib import Path
 from absl import flags
 
 from tpgn_tf import progress
-from tpgn_tf.captcha import audit_report, look_alikes, machines
-from tpgn_tf.captcha.audit import Audit, Row
-from tpgn_tf.captcha.pool import Pool
+from tpgn_tf.captcha.audit import audit_report, look_alikes
+from tpgn_tf.captcha.audit.audit import Audit, Row
+from tpgn_tf.captcha.pool import machines
+from tpgn_tf.captcha.pool.pool import Pool
 from tpgn_tf.experiments import captcha_flags, command, shared_flags
 
 _POOL_DIR = captcha_flags.pool_dir()

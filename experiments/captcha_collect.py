@@ -10,8 +10,9 @@ from pathlib import Path
 
 from absl import flags
 
-from tpgn_tf.captcha import collect_page, web
-from tpgn_tf.captcha.collection import PhotoCollection
+from tpgn_tf.captcha import web
+from tpgn_tf.captcha.collect import collect_page
+from tpgn_tf.captcha.collect.collection import PhotoCollection
 from tpgn_tf.experiments import captcha_flags, command, shared_flags
 
 _IMAGES = shared_flags.images()

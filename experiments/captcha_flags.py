@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterator
 
 from absl import flags
 
-from tpgn_tf.captcha.attempts import AttemptRule
-from tpgn_tf.captcha.grader import Grader
-from tpgn_tf.captcha.meteor_grader import GAMMA2, MeteorGrader, SentenceMeteor
-from tpgn_tf.captcha.pool import Pool
-from tpgn_tf.captcha.rank_grader import RankGrader
+from tpgn_tf.captcha.grading.attempts import AttemptRule
+from tpgn_tf.captcha.grading.grader import Grader
+from tpgn_tf.captcha.grading.meteor_grader import GAMMA2, MeteorGrader, SentenceMeteor
+from tpgn_tf.captcha.grading.rank_grader import RankGrader
+from tpgn_tf.captcha.pool.pool import Pool
 
 
 def pool_dir() -> flags.FlagHolder[str]:

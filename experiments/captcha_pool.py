@@ -10,14 +10,14 @@ from pathlib import Path
 from absl import flags
 
 from tpgn_tf import files
-from tpgn_tf.captcha import intake, machines, selection
-from tpgn_tf.captcha.pool import Pool
+from tpgn_tf.captcha.pool import intake, machines, selection
+from tpgn_tf.captcha.pool.pool import Pool
 from tpgn_tf.data import left_out
-from tpgn_tf.data.captions import CaptionedPhoto, read_captions_with_blanks
-from tpgn_tf.data.photo_index import PhotoIndex
+from tpgn_tf.data.captions.reader import CaptionedPhoto, read_captions_with_blanks
+from tpgn_tf.data.photos.photo_index import PhotoIndex
 from tpgn_tf.errors import TpgnError
+from tpgn_tf.evaluation import java
 from tpgn_tf.experiments import captcha_flags, command, shared_flags
-from tpgn_tf.metrics import java
 
 _CAPTIONS = shared_flags.captions()
 _IMAGES = shared_flags.images()

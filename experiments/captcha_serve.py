@@ -11,11 +11,12 @@ from pathlib import Path
 from absl import flags
 
 from tpgn_tf import progress
-from tpgn_tf.captcha import api, web
-from tpgn_tf.captcha.challenges import Challenges
-from tpgn_tf.captcha.pool import Pool
-from tpgn_tf.captcha.sqlite_store import SqliteStore
-from tpgn_tf.captcha.store import Store, StoreError
+from tpgn_tf.captcha import web
+from tpgn_tf.captcha.pool.pool import Pool
+from tpgn_tf.captcha.server import api
+from tpgn_tf.captcha.server.challenges import Challenges
+from tpgn_tf.captcha.server.sqlite_store import SqliteStore
+from tpgn_tf.captcha.server.store import Store, StoreError
 from tpgn_tf.captcha.visitors import Visitors
 from tpgn_tf.errors import TpgnError
 from tpgn_tf.experiments import captcha_flags, command
@@ -84,7 +85,9 @@ def _store(pool: Pool) -> Store:
         _STORE.value or os.environ.get("TPGN_CAPTCHA_STORE") or str(pool.folder / "state.sqlite")
     )
     if place.startswith(("redis://", "rediss://", "unix://")):
-        from tpgn_tf.captcha.redis_store import RedisStore  # Slow to import, and seldom needed.
+        from tpgn_tf.captcha.server.redis_store import (
+            RedisStore,  # Slow to import, and seldom needed.
+        )
 
         return RedisStore(place)
     if "://" in (place := place.removeprefix("sqlite://")):

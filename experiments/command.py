@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import sys
 import textwrap
 from collections.abc import Callable
@@ -10,26 +11,49 @@ from typing import NoReturn
 
 from absl import flags
 
-from tpgn_tf.errors import TpgnError
+from tpgn_tf import progress
+from tpgn_tf.errors import TpgnError, UsageError
+from tpgn_tf.experiments import plugins
 
 FLAGS = flags.FLAGS
+# A message may send the user to another command, whose flags are not defined here.
+_OTHERS_FLAGS = {"backbone", "backbone_path", "features", "image_size", "import", "init_from"}
+_OTHERS_FLAGS |= {
+    "architecture",
+    "cell",
+    "split",
+    "test_share",
+    "trees",
+    "val_share",
+    "train_share",
+}
 
 
-def run(main: Callable[[list[str]], int | None], takes_arguments: bool = False) -> NoReturn:
-    """Parses the flags, calls `main` with the other arguments, and exits with what it returns."""
-    name = "tpgn " + Path(sys.argv[0]).stem
+def run(
+    main: Callable[[list[str]], int | None],
+    takes_arguments: bool = False,
+    set_up: Callable[[list[str]], list[str]] | None = None,
+) -> NoReturn:
+    """Parses the flags, calls `main` with the other arguments, and exits with what it returns.
+
+    Args:
+      set_up: Sees the command line first, may define further flags, and gives it back.
+    """
+    name, progress.reword = "tpgn " + Path(sys.argv[0]).stem, with_flags
     if isinstance(sys.stdout, io.TextIOWrapper):  # Any caption or file name prints in any locale.
         sys.stdout.reconfigure(errors="backslashreplace")
-    if {"--help", "-h", "--helpfull"} & set(sys.argv[1:]):
-        print(_help())
-        sys.exit(0)
     try:
-        arguments = FLAGS(sys.argv)[1:]
+        argv = [sys.argv[0], *FLAGS.read_flags_from_files(sys.argv[1:])]
+        argv = (set_up or plugins.load)(argv)
+        if {"--help", "-h", "--helpfull"} & set(argv[1:]):
+            print(_help())
+            sys.exit(0)
+        arguments = FLAGS(argv)[1:]
         if arguments and not takes_arguments:
             raise flags.Error(f"Unexpected argument {arguments[0]!r}. Flags go as --name=value")
         status = main(arguments)
         sys.stdout.flush()
-    except flags.Error as error:
+    except (flags.Error, UsageError) as error:
         _fail(2, f"{name}: {str(error).rstrip('.')}. See `{name} --help`.")
     except TpgnError as error:
         _fail(1, f"{name}: {error}")
@@ -50,8 +74,17 @@ def need(*holders: flags.FlagHolder) -> None:
         raise flags.Error(f"{' and '.join(missing)} must be given")
 
 
+def with_flags(message: str) -> str:
+    """Turns the library's `min_count` or `init_from=RUN` into the flag."""
+
+    def flag(match: re.Match[str]) -> str:
+        return f"--{match[0][1:-1]}" if match[1] in FLAGS or match[1] in _OTHERS_FLAGS else match[0]
+
+    return re.sub(r"`(\w+)(=[^`]*)?`", flag, message)
+
+
 def _fail(status: int, message: str) -> NoReturn:
-    print(message, file=sys.stderr)
+    print(with_flags(message), file=sys.stderr)
     sys.exit(status)
 
 
@@ -61,7 +94,8 @@ def _help() -> str:
         for flag in defined if not module.startswith("absl") else ():
             default = "" if flag.default in (None, False, [], "") else f" (default: {flag.default})"
             default = " (default: 0)" if flag.default == 0 and not flag.boolean else default
-            text = " ".join(flag.help.split("\n    repeat this option")[0].rstrip(";").split())
+            text = flag.help.split("\n    repeat this option")[0].rstrip(";")
+            text = with_flags(" ".join(text.split()))
             lines += [
                 f"  --{flag.name}",
                 textwrap.indent(textwrap.fill(text + default, 90), " " * 6),

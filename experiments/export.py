@@ -12,7 +12,7 @@ from absl import flags
 
 from tpgn_tf import runtime
 from tpgn_tf.decoding.options import DecodingOptions
-from tpgn_tf.experiments import command, decoding_flags, shared_flags
+from tpgn_tf.experiments import command, decoding_flags, setting_flags, shared_flags
 
 _MODEL = shared_flags.model()
 _EXPORT_DIR = flags.DEFINE_string(
@@ -28,7 +28,7 @@ def main(_: list[str]) -> None:
     from tpgn_tf.serving.export import export
 
     model = storage.load_captioner(_MODEL.value)
-    options = DecodingOptions.for_model(model.spec.config, **decoding_flags.given(_DECODING))
+    options = DecodingOptions.for_model(model.spec, **setting_flags.given(_DECODING))
     export_dir = Path(_EXPORT_DIR.value or f"saved_models/{storage.name_of(_MODEL.value)}")
     print(export(model, options, export_dir, shared_flags.optional_path(_BACKBONE_PATH)))
 

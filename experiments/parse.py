@@ -12,7 +12,7 @@ from pathlib import Path
 from absl import flags
 
 from tpgn_tf.data import tree_making
-from tpgn_tf.data.captions import read_captions
+from tpgn_tf.data.captions.reader import read_captions
 from tpgn_tf.experiments import command, shared_flags
 from tpgn_tf.grammar import parser
 
@@ -22,6 +22,9 @@ _PARSER_MODEL = flags.DEFINE_string(
     "parser_model",
     None,
     "A BLLIP model's folder. (default: one that NLTK or bllipparser has downloaded)",
+)
+_OVERPARSING = flags.DEFINE_integer(
+    "overparsing", parser.OVERPARSING, "How long to search. 5 takes a fifth of the time.", 1, 1000
 )
 _JOBS = flags.DEFINE_integer(
     "jobs",
@@ -38,7 +41,9 @@ def main(_: list[str]) -> None:
     if path.resolve() in map(Path.resolve, sources):
         raise flags.Error("--trees would overwrite the captions. Name a new file")
     model = parser.find_model(shared_flags.optional_path(_PARSER_MODEL))
-    trees, without = tree_making.write_trees(read_captions(sources), model, path, _JOBS.value)
+    trees, without = tree_making.write_trees(
+        read_captions(sources), model, path, _JOBS.value, _OVERPARSING.value
+    )
     print(f"Wrote {trees:,} trees to {path}. Captions without a tree: {without:,}.")
 
 

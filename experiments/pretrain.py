@@ -7,7 +7,10 @@ gets right, beside the same figure with z shuffled between sentences.
 """
 
 from tpgn_tf.experiments import command, training_flags
-from tpgn_tf.models.spec import AUTOENCODER
+from tpgn_tf.models.tpgn.config import AUTOENCODER
+
+_NOT_ITS_OWN = {"architecture", "use_image", "image_dropout", "image_start", "units", "select_by"}
+_NOT_ITS_OWN |= {"objective", "samples", "candidates", "baseline", "beam_size", "length_penalty"}
 
 
 def main(_: list[str]) -> None:
@@ -15,4 +18,4 @@ def main(_: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    command.run(main)
+    command.run(main, set_up=lambda argv: training_flags.set_up(argv, _NOT_ITS_OWN))

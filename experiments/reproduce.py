@@ -16,8 +16,8 @@ from absl import flags
 from tpgn_tf import TpgnError, files
 from tpgn_tf.data.dataset import Dataset
 from tpgn_tf.experiments import command, shared_flags
-from tpgn_tf.reproduction import records, tables
-from tpgn_tf.reproduction.runner import Runner
+from tpgn_tf.experiments.reproduction import records, tables
+from tpgn_tf.experiments.reproduction.runner import Runner
 
 _DATA_DIR = shared_flags.data_dir()
 _RUNS_DIR = flags.DEFINE_string("runs_dir", "runs/reproduction", "Holds a folder for each run.")

@@ -5,15 +5,18 @@ from pathlib import Path
 from absl import flags
 
 import tpgn_tf
+from tpgn_tf.experiments import plugins
 
 
 def model() -> flags.FlagHolder[str]:
+    plugins.define_flag()
     return flags.DEFINE_string(
         "model", tpgn_tf.DEFAULT_MODEL, "A run folder, or the name of a bundled model."
     )
 
 
 def models(purpose: str) -> flags.FlagHolder[list[str]]:
+    plugins.define_flag()
     return flags.DEFINE_multi_string(
         "model", [], f"A run folder or bundled model {purpose}. May be repeated."
     )
@@ -48,16 +51,6 @@ def images() -> flags.FlagHolder[list[str]]:
 def glove() -> flags.FlagHolder[str | None]:
     return flags.DEFINE_string(
         "glove", None, "TPGN's word vectors, as text or zipped. By default, fitted on the captions."
-    )
-
-
-def beam_size() -> flags.FlagHolder[int | None]:
-    return flags.DEFINE_integer(
-        "beam_size",
-        None,
-        "Candidates kept in beam search; 1 is greedy. (default: 3, or the model's own choice)",
-        lower_bound=1,
-        upper_bound=64,
     )
 
 

@@ -36,8 +36,9 @@ def main(photos: list[str]) -> None:
         raise flags.Error("Give --tree or --trees, and one photo")
 
     runtime.start_tensorflow()
-    from tpgn_tf.models import storage, tree_surprisal
-    from tpgn_tf.models.rrnn import RRNN
+    from tpgn_tf.models import storage
+    from tpgn_tf.models.rrnn import tree_surprisal
+    from tpgn_tf.models.rrnn.model import RRNN
 
     model = storage.load(_MODEL.value)
     if not isinstance(model, RRNN):

@@ -12,9 +12,11 @@ from .grammar_memory import GrammarMemory
 from .matrix_lstm_cell import MatrixLSTMCell
 from .sigmoid_rnn_cell import SigmoidRNNCell
 from .tpgn_cell import TPGNCell
+from .tpgn_rnn import TPGNRNN
 from .unbinding_lstm_cell import UnbindingLSTMCell
 
 __all__ = [
+    "TPGNRNN",
     "BlockDiagUnbind",
     "FeatureProjection",
     "GloveDeembedding",

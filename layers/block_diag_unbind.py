@@ -25,6 +25,9 @@ class BlockDiagUnbind(keras.layers.Layer):
         super().__init__(**kwargs)
         self.supports_masking = True
 
+    def build(self, input_shape: Any) -> None:
+        """It has no weights, but a subclass may."""
+
     def call(self, inputs: Any) -> Any:
         sentence, unbinding = inputs
         d = math.isqrt(sentence.shape[-1])

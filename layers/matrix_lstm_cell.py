@@ -47,11 +47,19 @@ class MatrixLSTMCell(keras.layers.Layer):
         """b - D e, the part of Eq. 4-7 that does not wait for the previous step."""
         return ops.matmul(-embedding, self.D) + self.bias
 
+    def advance(
+        self, word_term: Any, p: Any, sentence: Any, memory: Any, stacked: Any = None
+    ) -> tuple[Any, Any]:
+        """Eq. 4-9: the next Ŝ and c. Given U and W `stacked`, it takes one product for both."""
+        if stacked is None:
+            recurrent = ops.matmul(p, self.W) + ops.matmul(sentence, self.U)
+        else:
+            recurrent = ops.matmul(ops.concatenate([sentence, p], axis=1), stacked)
+        return lstm_gates.update(recurrent + word_term, memory)
+
     def call(self, inputs: Any, states: Any) -> tuple[Any, list[Any]]:
         p, embedding = inputs[:, : self.d], inputs[:, self.d :]
-        sentence, memory = states
-        gates = ops.matmul(p, self.W) + self.word_term(embedding) + ops.matmul(sentence, self.U)
-        sentence, memory = lstm_gates.update(gates, memory)
+        sentence, memory = self.advance(self.word_term(embedding), p, *states)
         return sentence, [sentence, memory]
 
     def get_config(self) -> dict[str, Any]:

@@ -61,7 +61,7 @@ def data(tmp_path_factory):
 def trained(data, tmp_path_factory):
     """Gives the run folder of an architecture that has learned `data`, training each one once."""
     from tests import tiny
-    from tpgn_tf.training.run import train
+    from tpgn_tf import train
 
     @functools.cache
     def run_dir(architecture):
@@ -72,7 +72,7 @@ def trained(data, tmp_path_factory):
             "learning_rate": 0.03,
             "patience": 0,
         }
-        train(data, folder, tiny.SMALL | settings | {"decay": 1.0, "fan_in_power": 0.0})
+        train(data.folder, folder, **tiny.SMALL | settings | {"decay": 1.0, "fan_in_power": 0.0})
         return folder
 
     return run_dir

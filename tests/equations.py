@@ -109,8 +109,10 @@ def rrnn(model, v, tree):
         logits = r["kernel"][:units].T @ h + r["bias"] + photo
         if model.spec.config.architecture == "rrnn":
             logits = logits + r["kernel"][units:].T @ s
-        side = grammar.side_id((node.label, tuple(child.label for child in node.children)))
-        rules.append(-log_softmax(logits)[side])
+        expansion = grammar.expansion_id(
+            (node.label, tuple(child.label for child in node.children))
+        )
+        rules.append(-log_softmax(logits)[expansion])
         if node.word is not None:
             [word] = model.spec.vocabulary.encode([node.word])
             logits = w["kernel"][:units].T @ h + w["kernel"][units:].T @ s + w["bias"]

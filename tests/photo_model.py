@@ -5,6 +5,7 @@ from PIL import Image
 
 from tests import tiny
 from tpgn_tf.models import storage
+from tpgn_tf.models.confidence import Confidence
 from tpgn_tf.vision import catalogue
 
 import tensorflow as tf  # isort: skip
@@ -29,6 +30,9 @@ def save(folder, architecture="tpgn", **changes):
     backbone = catalogue.resolve(str(save_backbone(folder / "backbone")), 16)
     model = tiny.model(architecture, backbone=backbone, feature_width=12, max_length=8, **changes)
     model.image.scale.assign(0.1)  # So that the photo matters.
+    model.confidence = Confidence.around(tiny.features(20).repeat(2, axis=1)[:, :12]).fitted(
+        np.random.default_rng(0).random((9, 12), np.float32), np.linspace(-4, 0, 9)
+    )
     storage.save(model, folder)
     return folder
 

@@ -5,18 +5,20 @@ import dataclasses
 import numpy as np
 
 from tpgn_tf import runtime
-from tpgn_tf.data.backbone_spec import EXTERNAL, BackboneSpec
 from tpgn_tf.data.dataset import Dataset, Photo
-from tpgn_tf.data.feature_store import FeatureStore, vector_key
-from tpgn_tf.data.tokenizer import detokenize
-from tpgn_tf.data.vocabulary import Vocabulary
+from tpgn_tf.data.features.feature_store import FeatureStore, vector_key
 from tpgn_tf.grammar.brackets import parse_tree
 from tpgn_tf.grammar.rules import Grammar
-from tpgn_tf.models.spec import ModelConfig, ModelSpec, WordVectors
+from tpgn_tf.models import registry
+from tpgn_tf.models.spec import ModelSpec
+from tpgn_tf.text.tokenizer import detokenize
+from tpgn_tf.text.vocabulary import Vocabulary
+from tpgn_tf.vision.backbone_spec import EXTERNAL, BackboneSpec
+from tpgn_tf.word_vectors.record import WordVectors
 
 runtime.start_tensorflow()
 
-from tpgn_tf.models import storage  # noqa: E402
+from tpgn_tf.models import storage, weights  # noqa: E402
 
 COLOURS, ANIMALS = ["red", "black", "white"], ["dog", "cat", "bird"]
 WIDTH = 8
@@ -33,10 +35,10 @@ def trees(colour, animal):
     ]
 
 
-def dataset(folder, animals=ANIMALS, backbone=GIVEN, width=WIDTH):
+def dataset(folder, animals=ANIMALS, backbone=GIVEN, width=WIDTH, seed=0):
     """Writes 54 training, 9 validation and 9 test photos, with three parsed captions each."""
     folder.mkdir(parents=True, exist_ok=True)
-    random, photos, vectors = np.random.default_rng(0), [], []
+    random, photos, vectors = np.random.default_rng(seed), [], []
     for index in range(72):
         colour, animal = index % 3, index // 3 % 3
         vectors.append(0.05 * random.standard_normal(width).astype(np.float32))
@@ -56,9 +58,14 @@ def spec(architecture="tpgn", **changes):
     parsed = [parse_tree(t) for c in COLOURS for a in ANIMALS for t in trees(c, a)]
     vocabulary = Vocabulary.from_sentences((tree.words() for tree in parsed), 1)
     grammar = Grammar.from_trees(parsed) if architecture in ("lr", "rrnn", "rrnn_g") else None
-    made = ModelSpec(ModelConfig(architecture, d=3, units=6), vocabulary, GIVEN, WIDTH)
+    made = ModelSpec(
+        registry.config({"architecture": architecture, "d": 3, "units": 6}),
+        vocabulary,
+        GIVEN,
+        WIDTH,
+    )
     own = {key: changes.pop(key) for key in list(changes) if hasattr(made, key)}
-    config = dataclasses.replace(made.config, **changes)
+    config = registry.config(dataclasses.asdict(made.config) | changes)
     defaults = {"config": config, "word_vectors": WordVectors(4), "grammar": grammar}
     return dataclasses.replace(made, **defaults | own)
 
@@ -74,6 +81,10 @@ def randomize(layer, seed=0, scale=0.5):
 
 def model(architecture="tpgn", seed=0, **changes):
     return randomize(storage.create(spec(architecture, **changes)), seed)
+
+
+def arrays(checkpoint):
+    return weights.values(checkpoint.model) | checkpoint.slots
 
 
 def features(rows, seed=0):

@@ -2,29 +2,66 @@
 
     import tpgn_tf
 
-    model = tpgn_tf.load("flickr8k_tpgn")
+    model = tpgn_tf.load("coco_tpgn_siglip")
     print(model.caption("photo.jpg").text)
 
 The public API is the names in `__all__` here and in `tpgn_tf.layers`. Importing this package does
 not import TensorFlow.
 """
 
+import importlib
 import os
 import pkgutil
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 # In a checkout's root this folder shadows an installed copy, which alone holds `tpgn_tf.layers`.
 __path__ = pkgutil.extend_path(__path__, __name__)
 
+from tpgn_tf import runtime
 from tpgn_tf.caption import Caption
 from tpgn_tf.errors import TpgnError
+from tpgn_tf.saved_models import DEFAULT_MODEL
 
 if TYPE_CHECKING:
-    from tpgn_tf.pipeline import Pipeline
+    from tpgn_tf.api.evaluation import evaluate
+    from tpgn_tf.api.pipeline import Pipeline
+    from tpgn_tf.api.preparation import prepare
+    from tpgn_tf.api.training import train
+    from tpgn_tf.models.config import ModelConfig
+    from tpgn_tf.models.registry import register_architecture
+    from tpgn_tf.models.word_captioner import WordCaptioner
+    from tpgn_tf.settings import setting
 
-__all__ = ["Caption", "TpgnError", "load"]
+__all__ = [
+    "Caption",
+    "ModelConfig",
+    "TpgnError",
+    "WordCaptioner",
+    "evaluate",
+    "load",
+    "prepare",
+    "register_architecture",
+    "setting",
+    "train",
+]
 
-DEFAULT_MODEL = "flickr8k_tpgn"
+_IMPORTED_WHEN_USED = {
+    "ModelConfig": "models.config",
+    "WordCaptioner": "models.word_captioner",
+    "evaluate": "api.evaluation",
+    "prepare": "api.preparation",
+    "register_architecture": "models.registry",
+    "setting": "settings",
+    "train": "api.training",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _IMPORTED_WHEN_USED:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    if name == "WordCaptioner":
+        runtime.start_tensorflow()
+    return getattr(importlib.import_module(f"{__name__}.{_IMPORTED_WHEN_USED[name]}"), name)
 
 
 def load(
@@ -41,9 +78,7 @@ def load(
     Raises:
       TpgnError: There is no such model, or it cannot be read.
     """
-    from tpgn_tf import runtime
-
     runtime.start_tensorflow()
-    from tpgn_tf.pipeline import Pipeline
+    from tpgn_tf.api.pipeline import Pipeline
 
     return Pipeline(model, backbone_path)

@@ -1,5 +1,12 @@
-"""The one exception that means the user has something to mend."""
+"""The exception that means the user has something to mend."""
 
 
 class TpgnError(Exception):
-    """Bad input or a missing resource. The message names the file, the place and the mend."""
+    """Bad input or a missing resource. The message names the file, the place and the mend.
+
+    An argument stands in backticks, as `min_count` or `init_from=RUN`. A binary prints its flag.
+    """
+
+
+class UsageError(TpgnError):
+    """The arguments are wrong in themselves, whatever the files hold."""

@@ -4,7 +4,7 @@ import contextlib
 import json
 import os
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import IO, Any
 
@@ -15,6 +15,11 @@ from tpgn_tf.errors import TpgnError
 
 # Karpathy's file for all of COCO, the largest that users bring, has 144 MB.
 MAX_TEXT_BYTES = 2**30
+
+
+def paths(given: str | os.PathLike[str] | Sequence[str | os.PathLike[str]]) -> list[Path]:
+    """One path or several, as a list."""
+    return list(map(Path, [given] if isinstance(given, str | os.PathLike) else given))
 
 
 def read_text(path: Path) -> str:

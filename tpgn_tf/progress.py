@@ -1,10 +1,13 @@
 """Progress and warnings, on stderr."""
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import tqdm
+
+# A binary sets this, to print its own flag where a message has an argument in backticks.
+reword: Callable[[str], str] = str
 
 
 def bar(items: Iterable[Any] | None = None, **options: Any) -> tqdm.tqdm:
@@ -15,7 +18,7 @@ def bar(items: Iterable[Any] | None = None, **options: Any) -> tqdm.tqdm:
 
 def say(message: str) -> None:
     """Prints a line without breaking a bar."""
-    tqdm.tqdm.write(message, file=sys.stderr)
+    tqdm.tqdm.write(reword(message), file=sys.stderr)
 
 
 def warn(message: str) -> None:

@@ -4,6 +4,8 @@ import os
 import sys
 import tempfile
 
+from tpgn_tf.errors import TpgnError
+
 
 def start_tensorflow(long_job: bool = False) -> None:
     """Imports TensorFlow and Keras. Variables that the user has set are left alone.
@@ -12,11 +14,18 @@ def start_tensorflow(long_job: bool = False) -> None:
       long_job: Turns oneDNN on, which TensorFlow leaves off on AMD processors. It is faster there,
         but on some it takes over a minute to set up the convolutions for a small batch.
     """
+    backend = os.environ.get("KERAS_BACKEND") or "tensorflow"
+    backend = sys.modules["keras"].backend.backend() if "keras" in sys.modules else backend
+    if backend != "tensorflow":
+        raise TpgnError(
+            f"Keras is set to its {backend} backend, and tpgn-tf needs TensorFlow's. Set "
+            "KERAS_BACKEND=tensorflow before Python starts."
+        )
+    os.environ["KERAS_BACKEND"] = backend  # Or ~/.keras/keras.json would decide.
     if "tensorflow" in sys.modules:
         return
     if long_job:
         os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
-    os.environ["KERAS_BACKEND"] = "tensorflow"
     wants_logs = os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") != "3"
 
     # Part of the banner comes from C++ before the log level is read, so catch the descriptor.

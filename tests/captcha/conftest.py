@@ -11,7 +11,7 @@ import redis
 import requests
 
 from tests.captcha import scenes
-from tpgn_tf.captcha.pool import Pool
+from tpgn_tf.captcha.pool.pool import Pool
 
 
 @pytest.fixture(scope="session")

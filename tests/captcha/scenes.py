@@ -6,7 +6,7 @@ import json
 import numpy as np
 from PIL import Image
 
-from tpgn_tf.captcha.pool import Pool, PoolPhoto
+from tpgn_tf.captcha.pool.pool import Pool, PoolPhoto
 
 COLOURS = ["black", "white", "brown", "yellow", "spotted"]
 ANIMALS = ["horse", "rabbit", "elephant", "penguin", "tiger", "monkey"]

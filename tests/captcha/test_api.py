@@ -9,10 +9,10 @@ import pytest
 
 from tests.captcha import scenes
 from tpgn_tf import TpgnError
-from tpgn_tf.captcha import api, sqlite_store
-from tpgn_tf.captcha.attempts import AttemptRule
-from tpgn_tf.captcha.challenges import Challenges
-from tpgn_tf.captcha.rank_grader import RankGrader
+from tpgn_tf.captcha.grading.attempts import AttemptRule
+from tpgn_tf.captcha.grading.rank_grader import RankGrader
+from tpgn_tf.captcha.server import api, sqlite_store
+from tpgn_tf.captcha.server.challenges import Challenges
 from tpgn_tf.captcha.visitors import Visitors
 
 SECRET = "sésame"
@@ -182,7 +182,7 @@ def test_the_rate_limit_believes_only_trusted_proxies(
 
 @pytest.mark.parametrize("origin", ["*", "shop.example", "https://*.example", f"{SHOP}/form"])
 def test_a_malformed_origin_is_named(origin):
-    with pytest.raises(TpgnError, match="--allowed_origins"):
+    with pytest.raises(TpgnError, match="`allowed_origins`"):
         Visitors([origin])
 
 

@@ -8,16 +8,17 @@ from scipy import stats
 
 from tests.captcha import scenes
 from tpgn_tf import Caption, TpgnError
-from tpgn_tf.captcha import attacks, look_alikes, machines
-from tpgn_tf.captcha.attempts import MAX_CHARACTERS, AttemptRule
-from tpgn_tf.captcha.audit import Audit
-from tpgn_tf.captcha.pool import Pool, PoolPhoto
-from tpgn_tf.captcha.rank_grader import RankGrader
-from tpgn_tf.data.backbone_spec import BackboneSpec
-from tpgn_tf.data.captions import read_captions
+from tpgn_tf.captcha.audit import attacks, look_alikes
+from tpgn_tf.captcha.audit.audit import Audit
+from tpgn_tf.captcha.grading.attempts import MAX_CHARACTERS, AttemptRule
+from tpgn_tf.captcha.grading.rank_grader import RankGrader
+from tpgn_tf.captcha.pool import machines
+from tpgn_tf.captcha.pool.pool import Pool, PoolPhoto
+from tpgn_tf.data.captions.reader import read_captions
 from tpgn_tf.data.dataset import Dataset, Photo
-from tpgn_tf.data.feature_store import FeatureStore
-from tpgn_tf.data.vocabulary import Vocabulary
+from tpgn_tf.data.features.feature_store import FeatureStore
+from tpgn_tf.text.vocabulary import Vocabulary
+from tpgn_tf.vision.backbone_spec import BackboneSpec
 
 ALL = range(len(scenes.SCENES))
 FEATURES = np.eye(len(ALL), dtype=np.float32)  # A scene resembles only itself.
@@ -116,7 +117,7 @@ def test_a_model_gives_captions_and_the_features_that_a_data_set_lacks(pool, tmp
     assert (row.per_photo.rate, row.chose_pool) == (1, False)
 
     folder = write_dataset(tmp_path, [])
-    with pytest.raises(TpgnError, match="Add a --model whose backbone is scenes"):
+    with pytest.raises(TpgnError, match="Add a `model` whose backbone is scenes"):
         look_alikes.from_dataset(pool, folder, [SeeingModel(pool, width=3)])
     assert audit.machine(look_alikes.from_dataset(pool, folder, [model]))[0].per_photo.rate == 1
     assert audit.machine(look_alikes.from_pool(pool, model))[0].per_photo.rate == 0

@@ -10,7 +10,7 @@ from playwright.sync_api import expect, sync_playwright
 from werkzeug.serving import make_server
 
 from tests.captcha import scenes
-from tpgn_tf.data.captions import read_captions
+from tpgn_tf.data.captions.reader import read_captions
 
 CHROMIUM = next(filter(None, map(shutil.which, ["chromium", "chromium-browser"])), None)
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="Chromium is not installed")

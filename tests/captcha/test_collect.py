@@ -7,9 +7,9 @@ import pytest
 
 from tests.captcha import scenes
 from tpgn_tf import TpgnError
-from tpgn_tf.captcha import collect_page
-from tpgn_tf.captcha.collection import PhotoCollection
-from tpgn_tf.data.captions import clean_caption, read_captions
+from tpgn_tf.captcha.collect import collect_page
+from tpgn_tf.captcha.collect.collection import PhotoCollection
+from tpgn_tf.data.captions.reader import clean_caption, read_captions
 
 SENTENCE = 'A "café" dog, running\nvery fast'
 

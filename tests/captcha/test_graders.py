@@ -9,11 +9,11 @@ import pytest
 
 from tests.captcha import scenes
 from tpgn_tf import TpgnError
-from tpgn_tf.captcha import selection
-from tpgn_tf.captcha.lexicon import Lexicon
-from tpgn_tf.captcha.machines import Machine
-from tpgn_tf.captcha.meteor_grader import MeteorGrader, SentenceMeteor
-from tpgn_tf.captcha.rank_grader import RankGrader, photos_needed
+from tpgn_tf.captcha.grading.lexicon import Lexicon
+from tpgn_tf.captcha.grading.meteor_grader import MeteorGrader, SentenceMeteor
+from tpgn_tf.captcha.grading.rank_grader import RankGrader, photos_needed
+from tpgn_tf.captcha.pool import selection
+from tpgn_tf.captcha.pool.machines import Machine
 
 ALL = range(len(scenes.SCENES))
 REFERENCES = list(map(scenes.references, ALL))

@@ -8,12 +8,12 @@ from PIL import Image
 
 from tests.captcha import scenes
 from tpgn_tf import TpgnError
-from tpgn_tf.captcha import intake, machines, selection
-from tpgn_tf.captcha.pool import Pool
-from tpgn_tf.captcha.rank_grader import RankGrader
-from tpgn_tf.data.captions import CaptionedPhoto
-from tpgn_tf.data.photo_index import PhotoIndex
-from tpgn_tf.metrics.results import write_results
+from tpgn_tf.captcha.grading.rank_grader import RankGrader
+from tpgn_tf.captcha.pool import intake, machines, selection
+from tpgn_tf.captcha.pool.pool import Pool
+from tpgn_tf.data.captions.reader import CaptionedPhoto
+from tpgn_tf.data.photos.photo_index import PhotoIndex
+from tpgn_tf.evaluation.results import write_results
 
 
 def add(pool, folder, captions):
@@ -86,7 +86,7 @@ def test_results_files_of_one_name_are_joined_only_if_they_share_no_photo(tmp_pa
 
 def test_without_java_the_message_names_gamma1(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path))
-    with pytest.raises(TpgnError, match=r"need Java.*--gamma1=1"):
+    with pytest.raises(TpgnError, match=r"need Java.*`gamma1=1`"):
         selection.choose(scenes.pool_in_memory(tmp_path), [machines.Machine("m", {0: "a horse"})])
 
 

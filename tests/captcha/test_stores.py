@@ -5,8 +5,8 @@ import time
 import pytest
 
 from tpgn_tf import TpgnError
-from tpgn_tf.captcha.redis_store import RedisStore
-from tpgn_tf.captcha.sqlite_store import SqliteStore
+from tpgn_tf.captcha.server.redis_store import RedisStore
+from tpgn_tf.captcha.server.sqlite_store import SqliteStore
 
 
 @pytest.fixture(params=["sqlite", "redis"])

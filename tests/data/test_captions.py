@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tpgn_tf.data.captions import clean_caption, read_captions, read_captions_with_blanks
+from tpgn_tf.data.captions.reader import clean_caption, read_captions, read_captions_with_blanks
 from tpgn_tf.errors import TpgnError
 
 PHOTOS = {

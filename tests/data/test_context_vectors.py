@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
-from tpgn_tf.data.context_vectors import context_vectors
+from tpgn_tf.word_vectors.context_vectors import context_vectors
 
 WORDS = 12
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import safetensors.numpy
 
-from tpgn_tf.data.feature_file import open_features
+from tpgn_tf.data.features.feature_file import open_features
 from tpgn_tf.errors import TpgnError
 
 VECTORS = {"a.jpg": np.array([1.0, 2, 3]), "sub/b.jpg": np.array([4.0, 5, 6])}

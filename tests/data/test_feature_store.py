@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from tpgn_tf.data.backbone_spec import BackboneSpec
-from tpgn_tf.data.feature_store import FeatureStore, vector_key
+from tpgn_tf.data.features.feature_store import FeatureStore, vector_key
 from tpgn_tf.errors import TpgnError
+from tpgn_tf.vision.backbone_spec import BackboneSpec
 
 SPEC = BackboneSpec("tiny")
 VECTORS = np.arange(12, dtype=np.float32).reshape(4, 3)

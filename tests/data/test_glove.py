@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tpgn_tf.data.glove import MAX_LINE_BYTES, read_glove
 from tpgn_tf.errors import TpgnError
+from tpgn_tf.word_vectors.glove import MAX_LINE_BYTES, read_glove
 
 TEXT = ". . . 9 9\nDog 8 8\n. 1 2\n\x85 7 7\ndog 3 -4e-1\nParis 5 6\ndog 0 0\n".encode()
 WORDS = [".", "dog", "paris", "zebra"]

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tpgn_tf.data import glove_fitting
-from tpgn_tf.data.glove_fitting import cooccurrences, factorise, fit_glove
+from tpgn_tf.word_vectors import glove_fitting
+from tpgn_tf.word_vectors.glove_fitting import cooccurrences, factorise, fit_glove
 
 # Each sentence keeps to one of two topics: the words 1 to 10, or 11 to 20.
 SENTENCES = (np.random.default_rng(0).integers(1, 11, (200, 2, 6)) + np.c_[[0, 10]]).reshape(-1, 6)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from tpgn_tf.data.photos import find_photos, read_photo
+from tpgn_tf.data.photos.photo_reader import find_photos, read_photo
 from tpgn_tf.errors import TpgnError
 
 PIXELS = np.dstack([*np.mgrid[0:240:10, 0:240:6], np.full((24, 40), 90)]).astype(np.uint8)

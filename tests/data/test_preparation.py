@@ -3,15 +3,15 @@ import pytest
 from PIL import Image
 
 from tpgn_tf import files
-from tpgn_tf.data.backbone_spec import BackboneSpec
-from tpgn_tf.data.captions import CaptionedPhoto
+from tpgn_tf.data.captions.reader import CaptionedPhoto
 from tpgn_tf.data.dataset import Dataset
-from tpgn_tf.data.feature_sources import ComputedFeatures
-from tpgn_tf.data.photo_index import PhotoIndex
-from tpgn_tf.data.photos import read_photo
+from tpgn_tf.data.features.feature_sources import ComputedFeatures
+from tpgn_tf.data.photos.photo_index import PhotoIndex
+from tpgn_tf.data.photos.photo_reader import read_photo
 from tpgn_tf.data.preparation import Recipe, prepare
 from tpgn_tf.data.splits import Splitter
 from tpgn_tf.errors import TpgnError
+from tpgn_tf.vision.backbone_spec import BackboneSpec
 
 
 class Workspace:
@@ -147,9 +147,9 @@ def test_splits_have_their_shares():
 
 
 def test_too_little_data_names_the_flag_before_any_features(space, capsys):
-    with pytest.raises(TpgnError, match="--min_count"):
+    with pytest.raises(TpgnError, match="`min_count`"):
         space.prepare([space.photo(1)], min_count=2)
-    with pytest.raises(TpgnError, match="--val_share"):
+    with pytest.raises(TpgnError, match="`val_share`"):
         space.prepare([space.photo(1, split="test")])
     assert not space.starts
     space.prepare([space.photo(1, "a a b")], min_count=2, splitter=Splitter(1e-9, 0))

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from tpgn_tf.data.tokenizer import detokenize, tokenize
+from tpgn_tf.text.tokenizer import detokenize, tokenize
 
 TEXTS = st.text(st.characters(codec="utf-8")) | st.text("ants'’.-/1, \"İ\xad\u0301")
 

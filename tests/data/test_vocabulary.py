@@ -1,8 +1,8 @@
 import pytest
 
-from tpgn_tf.data.vocabulary import SPECIAL_TOKENS, UNKNOWN, Vocabulary
-from tpgn_tf.data.vocabulary_file import read_vocabulary
 from tpgn_tf.errors import TpgnError
+from tpgn_tf.text.vocabulary import SPECIAL_TOKENS, UNKNOWN, Vocabulary
+from tpgn_tf.text.vocabulary_file import read_vocabulary
 
 
 def test_words_are_ordered_by_count_and_then_by_spelling():

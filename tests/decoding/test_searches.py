@@ -9,10 +9,10 @@ from numpy.testing import assert_allclose
 
 from tests import tiny
 from tpgn_tf import TpgnError
-from tpgn_tf.decoding.beam_search import beam_search
+from tpgn_tf.decoding.beam_search import BeamSearch
 from tpgn_tf.decoding.decoder import Decoder
 from tpgn_tf.decoding.options import DecodingOptions
-from tpgn_tf.decoding.sampling import sample
+from tpgn_tf.decoding.sampling import Sampling
 from tpgn_tf.decoding.search import NEVER
 
 START, END, A, B = range(4)
@@ -40,6 +40,10 @@ def start(*tables):
     return tf.constant(np.where(logs < -600, -1e30, logs), tf.float32), tf.zeros(
         len(tables), tf.int32
     )
+
+
+def beam_search(model, state, steps, beam_size, length_penalty=0.0):
+    return BeamSearch(beam_size, length_penalty)(model, state, steps)
 
 
 def candidates(found, photo=0):
@@ -103,7 +107,7 @@ def test_every_photo_in_a_batch_gets_what_a_plain_search_gives_it(seed, photos, 
 )
 def test_samples_follow_the_probabilities(options, share_of_a):
     draws = np.random.default_rng(0).random((4000, 6), np.float32)
-    found = sample(Markov(), start(*[TABLE] * 4000), tf.constant(draws), **options)
+    found = Sampling(**options)(Markov(), start(*[TABLE] * 4000), 6, tf.constant(draws))
     actions = found.actions.numpy()[:, 0]
     assert (actions[:, 0] == A).mean() == pytest.approx(share_of_a, abs=0.025)
     chances = np.array(TABLE)[np.insert(actions, 0, START, 1)[:, :-1], actions]
@@ -115,16 +119,27 @@ def test_samples_follow_the_probabilities(options, share_of_a):
 )
 def test_results_depend_on_the_seed_and_not_on_the_batch(architecture, decoder):
     model, features = tiny.model(architecture), tiny.features(7)
-    search = Decoder(model, DecodingOptions(decoder, max_length=8))
-    together = [caption.text for caption in search.best(features)]
-    assert together == [search.n_best(features[i : i + 1], 1, i)[0][0].text for i in range(7)]
-    other = Decoder(model, DecodingOptions(decoder, max_length=8, seed=1)).best(features)
+    search, options = Decoder(model), DecodingOptions(decoder, max_length=8)
+    together = [caption.text for caption in search.best(features, options)]
+    alone = [search.n_best(features[i : i + 1], options, 1, i)[0][0].text for i in range(7)]
+    assert together == alone
+    model.start = None  # Another seed must not compile the search again.
+    other = search.best(features, DecodingOptions(decoder, max_length=8, seed=1))
     assert (together == [caption.text for caption in other]) == (decoder == "beam")
 
 
 @pytest.mark.parametrize(
-    "options", [{"beam_size": 0}, {"temperature": 0}, {"decoder": "x"}, {"decoder": "top5_grammar"}]
+    "options",
+    [
+        {"beam_size": 0},
+        {"temperature": 0},
+        {"decoder": "x"},
+        {"decoder": "top5_grammar"},
+        {"beam_size": 2.5},
+        {"beamsize": 2},
+        {"seed": "1"},
+    ],
 )
 def test_a_bad_option_is_named(options):
     with pytest.raises(TpgnError, match=next(iter(options))):
-        DecodingOptions.for_model(tiny.spec().config, **options)
+        DecodingOptions.for_model(tiny.spec(), **options)

@@ -3,9 +3,9 @@ import pytest
 
 from tests import tiny
 from tpgn_tf import TpgnError
-from tpgn_tf.data.backbone_spec import BackboneSpec
-from tpgn_tf.data.vocabulary import Vocabulary
-from tpgn_tf.models import averaging, storage
+from tpgn_tf.models import averaging, storage, weights
+from tpgn_tf.text.vocabulary import Vocabulary
+from tpgn_tf.vision.backbone_spec import BackboneSpec
 
 
 def saved(folder, *arguments, **changes):
@@ -19,8 +19,8 @@ def test_the_command_writes_the_mean_and_replaces_no_model(tpgn, tmp_path):
     models = [f"--model={run}" for run in runs]
     tpgn("average", *models, f"--run_dir={tmp_path / 'mean'}")
     mean = storage.load(tmp_path / "mean")
-    parts = [storage.weights_of(storage.load(run)) for run in runs]
-    for name, value in storage.weights_of(mean).items():
+    parts = [weights.values(storage.load(run)) for run in runs]
+    for name, value in weights.values(mean).items():
         np.testing.assert_allclose(value, np.mean([p[name] for p in parts], axis=0), atol=1e-6)
     assert mean.spec.config.length_penalty == 1
 

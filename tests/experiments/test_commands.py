@@ -54,14 +54,16 @@ def test_mistakes_are_explained_at_once(arguments, status, message, tpgn, withou
 
 def test_every_preset_parses_and_flags_override_it():
     script = """
-import sys
-from tpgn_tf.experiments import train, training_flags as t
-sys.argv = ["train", "--epochs=77"]
+from absl.flags import FLAGS
+from tpgn_tf.experiments import training_flags as t
+t.set_up(["train"])
+settings = t.registry.fields() | t.TrainConfig.fields()
 for path in t.PRESETS.glob("*.flags"):
-    t.FLAGS.unparse_flags()
-    t.apply_preset(path.stem)
-    assert path.read_text().startswith("# ") and t.FLAGS.epochs == 77, path
-    print(path.stem, t.FLAGS.architecture, t.FLAGS.deembedding, t.FLAGS.dropout)
+    FLAGS.unparse_flags()
+    FLAGS(t.set_up(["train", "--epochs=77", f"--preset={path.stem}"], without=settings))
+    given = t.setting_flags.given(settings)
+    assert path.read_text().startswith("# ") and t.TrainConfig.pick(given).epochs == 77, path
+    print(path.stem, t.registry.config(given).architecture, FLAGS.deembedding, FLAGS.dropout)
 """
     lines = subprocess.check_output([sys.executable, "-c", script], text=True).splitlines()
     assert {"paper tpgn tied 0.0", "coco_rrnn rrnn glove_code 0.0"} <= set(lines)
@@ -151,7 +153,8 @@ def test_with_no_network_the_message_names_the_file_and_the_flag(tpgn, tmp_path)
 
 
 def test_surprisal_tells_a_wrong_word_from_a_wrong_rule(data, trained):
-    from tpgn_tf.models import storage, tree_surprisal
+    from tpgn_tf.models import storage
+    from tpgn_tf.models.rrnn import tree_surprisal
 
     texts = [
         "(ROOT (S (NP (DT a) (JJ red) (NN dog)) (VP (VBZ runs))))",

@@ -5,9 +5,9 @@ import pytest
 
 from tests import tiny
 from tpgn_tf import TpgnError
-from tpgn_tf.data.backbone_spec import BackboneSpec
-from tpgn_tf.data.vocabulary import Vocabulary
-from tpgn_tf.evaluation import run_model
+from tpgn_tf.evaluation.model_scores import run_model
+from tpgn_tf.text.vocabulary import Vocabulary
+from tpgn_tf.vision.backbone_spec import BackboneSpec
 
 needs_java = pytest.mark.skipif(not shutil.which("java"), reason="needs Java")
 

@@ -14,6 +14,9 @@ class RerankingParser:
     def from_unified_model_dir(cls, folder):
         return cls()
 
+    def set_parser_options(self, overparsing):
+        assert overparsing == 21
+
     def parse(self, tokens):
         if os.environ.get("CRASH_AT") in tokens:
             os._exit(9)

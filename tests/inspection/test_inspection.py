@@ -13,13 +13,13 @@ from werkzeug.test import Client
 
 from tests import equations, tiny
 from tpgn_tf import TpgnError
-from tpgn_tf.data.vocabulary import END, Vocabulary
 from tpgn_tf.decoding.decoder import Decoder
 from tpgn_tf.decoding.options import DecodingOptions
 from tpgn_tf.inspection import clusters, probes, study, vectors
 from tpgn_tf.inspection.training_log import log_roles
 from tpgn_tf.inspection.words import PARTS_OF_SPEECH, Words
 from tpgn_tf.models import storage
+from tpgn_tf.text.vocabulary import END, Vocabulary
 
 
 def projector(logdir):
@@ -42,7 +42,7 @@ def projector(logdir):
 def test_each_u_belongs_to_the_word_it_produced_when_beams_were_reordered():
     model, features = tiny.model(), tiny.features(8)
     beam, greedy = (
-        Decoder(model, DecodingOptions(beam_size=size, max_length=6)).best(features)
+        Decoder(model).best(features, DecodingOptions(beam_size=size, max_length=6))
         for size in (5, 1)
     )
     assert any(a.words[0] != b.words[0] for a, b in zip(beam, greedy, strict=True))

@@ -4,17 +4,17 @@ import pytest
 from tests import tiny
 from tpgn_tf import TpgnError
 from tpgn_tf.formats import Format
-from tpgn_tf.models import storage
-from tpgn_tf.models.spec import AUTOENCODER, CAPTIONERS
+from tpgn_tf.models import registry, storage, weights
+from tpgn_tf.models.tpgn.config import AUTOENCODER
 
 
-@pytest.mark.parametrize("architecture", [*CAPTIONERS, AUTOENCODER])
+@pytest.mark.parametrize("architecture", registry.names())
 def test_every_weight_and_setting_comes_back(architecture, tmp_path):
     model = tiny.model(architecture)
     storage.save(model, tmp_path)
     loaded = storage.load(tmp_path)
     assert loaded.spec.to_json() == model.spec.to_json()
-    assert len(loaded.named_weights()) == len(model.weights)
+    assert len(weights.named(loaded)) == len(model.weights)
     for before, after in zip(model.weights, loaded.weights, strict=True):
         np.testing.assert_array_equal(before.value, after.value)
 
@@ -39,7 +39,7 @@ def test_a_missing_run_is_never_taken_for_the_bundled_model_of_its_name(tmp_path
 
 @pytest.mark.parametrize(
     ("changes", "cause"),
-    [({"architecture": AUTOENCODER}, "--init_from"), ({"use_image": False}, "perplexity")],
+    [({"architecture": AUTOENCODER}, "init_from"), ({"use_image": False}, "perplexity")],
 )
 def test_a_model_that_captions_no_photos_says_so(changes, cause, tmp_path):
     storage.save(tiny.model(**changes), tmp_path)

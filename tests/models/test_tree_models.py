@@ -9,16 +9,16 @@ from numpy.testing import assert_allclose
 
 from tests import equations, tiny
 from tpgn_tf import TpgnError
-from tpgn_tf.data.vocabulary import Vocabulary
 from tpgn_tf.decoding.decoder import Decoder
 from tpgn_tf.decoding.options import DecodingOptions
+from tpgn_tf.evaluation.likelihood import Likelihood
 from tpgn_tf.grammar import rules
 from tpgn_tf.grammar.brackets import parse_tree
 from tpgn_tf.grammar.tree import Tree
-from tpgn_tf.models import tree_stack, tree_surprisal
-from tpgn_tf.models.tree_examples import TreeExamples
+from tpgn_tf.models.rrnn import tree_stack, tree_surprisal
+from tpgn_tf.models.rrnn.tree_examples import TreeExamples
 from tpgn_tf.serving import text
-from tpgn_tf.training.likelihood import Likelihood
+from tpgn_tf.text.vocabulary import Vocabulary
 from tpgn_tf.training.step import batch_signature
 
 LEAVES = st.builds(
@@ -107,13 +107,14 @@ def depth(tree):
 def test_every_generated_tree_is_whole_and_made_of_dictionary_rules(decoder, max_length):
     model = tiny.model("rrnn", grammar=UNRULY, vocabulary=Vocabulary(["a", "(", "é", "n't"]))
     # It would rather recurse for ever, or take the unknown rule, than end.
-    liked = [UNRULY.sides.index(side) for side in [("<unk>",), ("S",), ("NP", "PP"), ("VB", "S")]]
-    model.rule_logits.bias.assign(4.0 * np.isin(np.arange(len(UNRULY.sides)), liked))
-    features, search = (
-        tiny.features(20),
-        Decoder(model, DecodingOptions(decoder, max_length=max_length)),
-    )
-    captions = [caption for each in search.n_best(features, 3) for caption in each]
+    liked = [
+        UNRULY.expansions.index(expansion)
+        for expansion in [("<unk>",), ("S",), ("NP", "PP"), ("VB", "S")]
+    ]
+    model.rule_logits.bias.assign(4.0 * np.isin(np.arange(len(UNRULY.expansions)), liked))
+    features, search = tiny.features(20), Decoder(model)
+    options = DecodingOptions(decoder, max_length=max_length)
+    captions = [caption for each in search.n_best(features, options, 3) for caption in each]
     trees = [parse_tree(caption.tree) for caption in captions]
     for caption, tree in zip(captions, trees, strict=True):
         assert tree.label == "ROOT" and tuple(tree.words()) == caption.words
@@ -124,24 +125,24 @@ def test_every_generated_tree_is_whole_and_made_of_dictionary_rules(decoder, max
         -sum(map(sum, equations.rrnn(model, features[0], trees[0]))), abs=1e-3
     )
 
-    draws = np.random.default_rng(0).random((20, search.steps), np.float32)
-    actions = search.draw(features, draws).actions[:, 0]
+    draws = np.random.default_rng(0).random((20, model.max_actions(max_length)), np.float32)
+    actions = search.search(features, options, draws).actions[:, 0]
     in_graph = [tree.decode() for tree in text.trees(model.spec, actions, max_length).numpy()]
     assert in_graph == [str(model.tree(row[row > 0].tolist())) for row in actions.numpy()]
 
 
-def test_a_length_limit_below_the_smallest_tree_names_the_flag():
-    search = Decoder(tiny.model("rrnn", grammar=UNRULY), DecodingOptions(max_length=1))
-    with pytest.raises(TpgnError, match="--max_length"):
-        search.best(tiny.features(1))
+def test_a_length_limit_below_the_smallest_tree_names_the_argument():
+    search = Decoder(tiny.model("rrnn", grammar=UNRULY))
+    with pytest.raises(TpgnError, match="`max_length`"):
+        search.best(tiny.features(1), DecodingOptions(max_length=1))
 
 
 def test_rules_below_the_cut_off_become_the_unknown_rule():
     common, rare = parse_tree("(ROOT (NP (NN dog)))"), parse_tree("(ROOT (VP (NN dog)))")
     grammar = rules.Grammar.from_trees([common] * 5 + [rare] * 4)
     assert set(grammar.rules) == {("ROOT", ("NP",)), ("NP", ("NN",)), ("NN", ())}
-    assert grammar.side_id(("VP", ("NN",))) == grammar.tag_id("VP") == rules.UNKNOWN
-    assert grammar.side_id(("NN", ())) == rules.EOP
+    assert grammar.expansion_id(("VP", ("NN",))) == grammar.tag_id("VP") == rules.UNKNOWN
+    assert grammar.expansion_id(("NN", ())) == rules.EOP
 
 
 def test_lr_perplexity_is_eq_13_with_each_node_counted_once():

@@ -6,16 +6,16 @@ from numpy.testing import assert_allclose
 from scipy.special import log_softmax
 
 from tests import equations, tiny
-from tpgn_tf.data.vocabulary import END, UNKNOWN, Vocabulary
 from tpgn_tf.decoding.decoder import Decoder
 from tpgn_tf.decoding.options import DecodingOptions
-from tpgn_tf.models import storage
-from tpgn_tf.models.autoencoder import SentenceAutoencoder
-from tpgn_tf.models.examples import Examples
-from tpgn_tf.models.spec import WordVectors
-from tpgn_tf.speed.literal import LiteralTPGN
+from tpgn_tf.experiments.speed.literal import LiteralUnbind
+from tpgn_tf.models import storage, weights
+from tpgn_tf.models.examples import Examples, batch_signature
+from tpgn_tf.models.tpgn.autoencoder import SentenceAutoencoder
+from tpgn_tf.text.vocabulary import END, UNKNOWN, Vocabulary
 from tpgn_tf.training.config import TrainConfig
-from tpgn_tf.training.step import TrainStep, batch_signature, weighted_loss
+from tpgn_tf.training.step import TrainStep, weighted_loss
+from tpgn_tf.word_vectors.record import WordVectors
 
 SENTENCES = [[4, 9, 3, 7, END], [5, END], [8, 8, 6, END]]
 EXAMPLES = Examples(tiny.features(3), range(3), SENTENCES)
@@ -58,7 +58,7 @@ def test_the_tuned_loss_and_gradients_are_those_of_the_literal_form(form):
         return compute(BATCH)
 
     tuned = loss_and_gradients(tiny.model(deembedding=form))
-    literal = loss_and_gradients(tiny.randomize(LiteralTPGN(tiny.spec(deembedding=form))))
+    literal = loss_and_gradients(tiny.model(deembedding=form, cell=LiteralUnbind.__name__))
     for got, want in zip(tuned, literal, strict=True):
         assert np.abs(want).max() > 1e-3
         assert_allclose(got, want, atol=1e-4)
@@ -71,7 +71,7 @@ def test_decoding_step_by_step_scores_as_training_does(architecture):
         model.readout.bias + 2.0 * (np.arange(len(model.spec.vocabulary)) == END)
     )
     features = tiny.features(4)
-    captions = Decoder(model, DecodingOptions(beam_size=4)).best(features)
+    captions = Decoder(model).best(features, DecodingOptions(beam_size=4))
     sentences = [[*model.spec.vocabulary.encode(c.words), END][:30] for c in captions]
     values, rows = model.surprisal(Examples(features, range(4), sentences).batch(np.arange(4)))[
         "words"
@@ -83,13 +83,8 @@ def test_decoding_step_by_step_scores_as_training_does(architecture):
 def test_special_tokens_are_never_emitted_even_when_they_score_highest(decoder):
     model = tiny.model()
     model.readout.bias.assign(50.0 * (np.arange(len(model.spec.vocabulary)) <= UNKNOWN))
-    search = Decoder(model, DecodingOptions(decoder, max_length=5))
-    features = tiny.features(6)
-    found = (
-        search.search(features)
-        if decoder == "beam"
-        else search.draw(features, np.zeros((6, 5), "f4"))
-    )
+    options = DecodingOptions(decoder, max_length=5)
+    found = Decoder(model).search(tiny.features(6), options, np.zeros((6, 5), "f4"))
     actions = found.actions.numpy()[:, 0]
     assert (actions[:, 0] > UNKNOWN).all() and (actions[:, 1] == END).all()
 
@@ -98,14 +93,12 @@ def test_special_tokens_are_never_emitted_even_when_they_score_highest(decoder):
 def test_pretraining_moves_the_image_model_and_no_step_moves_glove(form):
     model = tiny.model(deembedding=form)
     autoencoder = SentenceAutoencoder(tiny.spec("autoencoder", deembedding=form), model.decoder)
-    frozen = {"deembedding/table", "glove/embeddings", "image/mean", "image/scale"}
+    frozen = {"decoder/deembedding/table", "decoder/glove/embeddings", "image/mean", "image/scale"}
     for trained, still in [(autoencoder, frozen | {"image/kernel", "image/bias"}), (model, frozen)]:
-        before = storage.weights_of(model)
+        before = weights.values(model)
         step = TrainStep(trained, TrainConfig(l2=0.1), tf.distribute.get_strategy(), 10)
         step(EXAMPLES.batch, np.arange(3), 0.01, 0)
-        moved = {
-            name for name, now in storage.weights_of(model).items() if (now != before[name]).any()
-        }
+        moved = {name for name, now in weights.values(model).items() if (now != before[name]).any()}
         assert moved == set(before) - still
 
 

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from tpgn_tf.metrics.scoring import Scores
-from tpgn_tf.reproduction.differences import FOLDS, difference, jackknife
+from tpgn_tf.evaluation.scoring import Scores
+from tpgn_tf.experiments.reproduction.differences import FOLDS, difference, jackknife
 
 
 def record(cider):

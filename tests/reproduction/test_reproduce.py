@@ -5,9 +5,9 @@ from pathlib import Path
 import pytest
 
 from tpgn_tf import TpgnError
-from tpgn_tf.metrics.scoring import METRICS
-from tpgn_tf.reproduction import plan, records, tables
-from tpgn_tf.reproduction.runner import Runner
+from tpgn_tf.evaluation.scoring import METRICS
+from tpgn_tf.experiments.reproduction import plan, records, tables
+from tpgn_tf.experiments.reproduction.runner import Runner
 
 DOCS = Path(__file__).parents[2] / "docs"
 
@@ -76,7 +76,7 @@ def test_the_plan_tunes_on_validation_and_resumes_where_it_stopped(data, tmp_pat
 
     with pytest.raises(TpgnError, match=r"holds scores on .* glove\.txt, and this run has"):
         Runner(data, tmp_path, scores_file, None, train).finish()
-    with pytest.raises(TpgnError, match="--only=nope: no such run"):
+    with pytest.raises(TpgnError, match="`only=nope`: no such run"):
         runner.finish(["nope"])
 
 

@@ -17,7 +17,7 @@ def exported(tmp_path_factory):
     def make(architecture):
         folder = photo_model.save(tmp_path_factory.mktemp(architecture), architecture)
         model = storage.load(folder)
-        version = export(model, DecodingOptions.for_model(model.spec.config), folder / "versions")
+        version = export(model, DecodingOptions.for_model(model.spec), folder / "versions")
         return folder, Session(version)
 
     return make

@@ -18,13 +18,13 @@ from tensorflow_serving.apis import prediction_log_pb2
 import tpgn_tf
 from tests import equations, photo_model, tiny
 from tests.serving.session import Session
-from tpgn_tf.data.photos import find_photos
-from tpgn_tf.data.tokenizer import detokenize
-from tpgn_tf.data.vocabulary import Vocabulary
+from tpgn_tf.data.photos.photo_reader import find_photos
 from tpgn_tf.decoding.options import DecodingOptions
 from tpgn_tf.models import storage
 from tpgn_tf.serving import photo_decoding, text
 from tpgn_tf.serving.export import WARMUP_FILE, export
+from tpgn_tf.text.tokenizer import detokenize
+from tpgn_tf.text.vocabulary import Vocabulary
 
 
 def encoded(image, kind="JPEG", **options):
@@ -40,6 +40,7 @@ def assert_as_in_python(folder, session, photos):
     want, got = tpgn_tf.load(folder).caption_all(photos), session(photos)
     assert got["caption"] == [caption.text for caption in want]
     assert_allclose(got["log_prob"], [caption.log_prob for caption in want], atol=2e-3)
+    assert_allclose(got["confidence"], [caption.confidence for caption in want], atol=2e-3)
     assert got.get("tree", [None] * len(want)) == [caption.tree for caption in want]
     return got
 

@@ -8,8 +8,9 @@ import time
 import pytest
 from numpy.testing import assert_allclose
 
+from tests import tiny
+from tpgn_tf import train
 from tpgn_tf.training.checkpoint import CHECKPOINT_FILE, Checkpoint
-from tpgn_tf.training.run import train
 
 # Each replica draws its own dropout, so it is off. The clip binds, and 162 captions in batches of
 # 23 leave a last batch of one, which is fewer than there are replicas.
@@ -18,26 +19,23 @@ SETTINGS |= {"clip_norm": 0.1, "max_length": 8}
 
 TWO_DEVICES = """
 import json, sys
-from pathlib import Path
-from tpgn_tf import runtime
+from tpgn_tf import runtime, train
 runtime.start_tensorflow()
 import tensorflow as tf
-from tpgn_tf.data.dataset import Dataset
-from tpgn_tf.training.run import train
 
 [cpu] = tf.config.list_physical_devices("CPU")
 tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
 strategy = tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
 assert strategy.num_replicas_in_sync == 2
 data_dir, run_dir, settings = sys.argv[1:]
-train(Dataset.open(Path(data_dir)), Path(run_dir), json.loads(settings), strategy=strategy)
+train(data_dir, run_dir, **json.loads(settings), strategy=strategy)
 """
 
 
 @pytest.fixture(scope="module")
 def alone(data, tmp_path_factory):
     run_dir = tmp_path_factory.mktemp("alone")
-    train(data, run_dir, SETTINGS)
+    train(data.folder, run_dir, **SETTINGS)
     return Checkpoint.read(run_dir)
 
 
@@ -45,8 +43,8 @@ def assert_same_run(run_dir, want):
     got = Checkpoint.read(run_dir)
     assert got.history.step == want.history.step == 40
     assert got.history.epochs[-1] == pytest.approx(want.history.epochs[-1], abs=1e-3)
-    for name, array in want.arrays.items():
-        assert_allclose(got.arrays[name], array, atol=1e-3, err_msg=name)
+    for name, array in tiny.arrays(want).items():
+        assert_allclose(tiny.arrays(got)[name], array, atol=1e-3, err_msg=name)
 
 
 def test_two_devices_in_one_process_match_one(data, alone, tmp_path):

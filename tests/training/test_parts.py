@@ -7,10 +7,12 @@ from numpy.testing import assert_allclose
 
 from tests import tiny
 from tpgn_tf import TpgnError
-from tpgn_tf.data.vocabulary import END, PAD, START, UNKNOWN
+from tpgn_tf.data import order
+from tpgn_tf.data.features.drawn_features import TrainingFeatures
 from tpgn_tf.decoding.decoder import Decoder
 from tpgn_tf.decoding.options import DecodingOptions
-from tpgn_tf.training import distribution, order
+from tpgn_tf.text.vocabulary import END, PAD, START, UNKNOWN
+from tpgn_tf.training import distribution
 from tpgn_tf.training.config import TrainConfig
 from tpgn_tf.training.history import History
 from tpgn_tf.training.optimizer import Optimizer
@@ -67,13 +69,15 @@ def test_the_best_epoch_and_early_stopping_follow_select_by():
     )
     by_cider, by_loss = (TrainConfig(select_by=by, patience=2) for by in ("cider", "loss"))
     assert (history.best_epoch(by_cider), history.best_epoch(by_loss)) == (0, 2)
-    assert "--patience" in history.reason_to_stop(by_cider)
+    assert "`patience`" in history.reason_to_stop(by_cider)
     assert history.reason_to_stop(by_loss) is None
 
 
 def test_self_critical_weights_are_rewards_less_greedy_and_the_end_token_counts(data):
     model, photos = tiny.model(), data.split("train")
-    critic = SelfCritical(model, data.features, photos, TrainConfig(samples=3, baseline="greedy"))
+    critic = SelfCritical(
+        model, TrainingFeatures(data), photos, TrainConfig(samples=3, baseline="greedy")
+    )
 
     def reward(text, ended=True):
         return critic.reward(
@@ -89,16 +93,18 @@ def test_self_critical_weights_are_rewards_less_greedy_and_the_end_token_counts(
     assert_allclose(baselines, baselines[:, [0, 0, 0]], atol=1e-5)
     assert np.ptp(batch["weights"]) > 0
 
-    by_others = SelfCritical(model, data.features, photos, TrainConfig(samples=3))
+    by_others = SelfCritical(model, TrainingFeatures(data), photos, TrainConfig(samples=3))
     weights = by_others.batch(np.array([0, 5]), [0, 0])["weights"]
     assert weights[0] == pytest.approx(rewards[0] - np.mean(rewards[1:3]), abs=1e-5)
 
 
 def test_self_critical_candidates_can_be_each_photos_own_beam(data):
     model, photos = tiny.model(), data.split("train")
-    critic = SelfCritical(model, data.features, photos, TrainConfig(samples=3, candidates="beam"))
+    critic = SelfCritical(
+        model, TrainingFeatures(data), photos, TrainConfig(samples=3, candidates="beam")
+    )
     batch = critic.batch(np.array([0, 5]), [0, 0])
-    beams = Decoder(model, DecodingOptions()).n_best(data.features_of([photos[0], photos[5]]), 3)
+    beams = Decoder(model).n_best(data.features_of([photos[0], photos[5]]), DecodingOptions(), 3)
     assert [[word for word in row if word > UNKNOWN] for row in batch["words"]] == [
         model.spec.vocabulary.encode(caption.words) for beam in beams for caption in beam
     ]
@@ -107,7 +113,7 @@ def test_self_critical_candidates_can_be_each_photos_own_beam(data):
 
 def test_a_sample_cannot_be_made_unlikely_by_predicting_tokens_that_are_never_drawn(data):
     model = tiny.model()
-    critic = SelfCritical(model, data.features, data.split("train"), TrainConfig())
+    critic = SelfCritical(model, TrainingFeatures(data), data.split("train"), TrainConfig())
     batch = critic.batch(np.arange(3), [0, 0])
     before = model.surprisal(batch)["words"].values
     never = np.isin(np.arange(len(model.spec.vocabulary)), [PAD, START, UNKNOWN])

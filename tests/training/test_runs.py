@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import numpy as np
 import pytest
@@ -8,15 +9,22 @@ from numpy.testing import assert_allclose, assert_array_equal
 import tpgn_tf
 from tests import tiny
 from tpgn_tf import TpgnError, files
-from tpgn_tf.data.backbone_spec import BackboneSpec
-from tpgn_tf.models import storage
+from tpgn_tf.models import first_weights, storage, weights
+from tpgn_tf.models.base import Origin
 from tpgn_tf.models.spec import ModelSpec
 from tpgn_tf.training.checkpoint import Checkpoint
-from tpgn_tf.training.first_weights import first_model
-from tpgn_tf.training.run import train
 from tpgn_tf.training.step import TrainStep
+from tpgn_tf.vision.backbone_spec import BackboneSpec
 
 QUICK = tiny.SMALL | {"epochs": 2}
+
+
+def train(data, run_dir, settings, glove=None, **arguments):
+    return tpgn_tf.train(data.folder, run_dir, glove=glove, **settings, **arguments)
+
+
+def first_model(config, data, seed, glove, parent):
+    return first_weights.first_model(config, Origin(data, seed, glove, parent))
 
 
 def write_glove(path, words, width=6, seed=0):
@@ -63,18 +71,20 @@ def test_a_run_stopped_within_an_epoch_ends_exactly_as_an_unbroken_one(data, tmp
     assert taken == [*range(15), *range(14, 22)]
     whole, broken = (Checkpoint.read(tmp_path / name) for name in ("whole", "broken"))
     assert broken.history.epochs[-1] == pytest.approx(whole.history.epochs[-1])
-    for name, array in whole.arrays.items():
-        assert_allclose(broken.arrays[name], array, atol=1e-6)
+    for name, array in tiny.arrays(whole).items():
+        assert_allclose(tiny.arrays(broken)[name], array, atol=1e-6)
 
 
 def test_a_loss_that_is_not_finite_stops_the_run_and_keeps_the_last_good_state(data, tmp_path):
-    with pytest.raises(TpgnError, match=r"not finite.*--learning_rate"):
+    with pytest.raises(TpgnError, match=r"not finite.*`learning_rate`"):
         train(data, tmp_path, QUICK | {"learning_rate": 1e30}, checkpoint_seconds=0)
-    assert all(np.isfinite(array).all() for array in Checkpoint.read(tmp_path).arrays.values())
+    assert all(
+        np.isfinite(array).all() for array in tiny.arrays(Checkpoint.read(tmp_path)).values()
+    )
 
 
 def test_resuming_refuses_other_settings_other_data_and_a_second_writer(data, trained, tmp_path):
-    with pytest.raises(TpgnError, match=r"began with --d=5, not 6"):
+    with pytest.raises(TpgnError, match=r"began with `d=5`, not 6"):
         train(data, trained("tpgn"), {"d": 6})
     with pytest.raises(TpgnError, match="other data"):
         train(tiny.dataset(tmp_path, ["dog", "cat", "fox"]), trained("tpgn"), {})
@@ -88,7 +98,7 @@ def test_a_model_without_a_checkpoint_is_not_overwritten(data, tmp_path):
         train(data, tmp_path, QUICK)
 
 
-def test_the_autoencoder_needs_z_and_hands_its_decoder_on(data, tmp_path):
+def test_the_autoencoder_needs_z_and_hands_its_decoder_on(data, tmp_path, monkeypatch):
     settings = {"architecture": "autoencoder", "epochs": 20, "learning_rate": 0.02, "decay": 1.0}
     # Every colour here has the same neighbours, so contexts or fitted GloVe would merge them.
     settings["context_width"] = 0
@@ -98,10 +108,38 @@ def test_the_autoencoder_needs_z_and_hands_its_decoder_on(data, tmp_path):
     )
     # Without z, the colour, the animal and the form of a sentence are guesses.
     assert scores["word_accuracy_z_shuffled"] < 0.75 and scores["word_accuracy"] > 0.8
-    parent = storage.load(tmp_path)
-    model, _ = first_model(tiny.spec(d=5, units=12, context_width=0).config, data, 1, None, parent)
-    for before, after in zip(parent.decoder.weights, model.decoder.weights, strict=True):
-        assert_array_equal(before.numpy(), after.numpy())
+    parent, stepped, take_step = storage.load(tmp_path), [], TrainStep.__call__
+    before = weights.values(parent.decoder)
+    monkeypatch.setattr(storage, "load", lambda _: parent)
+    monkeypatch.setattr(
+        TrainStep,
+        "__call__",
+        lambda self, *given: stepped.append(self._model) or take_step(self, *given),
+    )
+    train(data, tmp_path / "still", {"epochs": 1, "learning_rate": 0.0}, init_from=tmp_path)
+    assert stepped[0].name == "tpgn" and stepped[0].decoder is parent.decoder
+    for name, array in weights.values(parent.decoder).items():
+        assert_array_equal(array, before[name])
+
+
+def test_resuming_refuses_other_vectors_another_parent_and_other_features(data, trained, tmp_path):
+    same, other = (
+        write_glove(tmp_path / f"{n}.txt", data.vocabulary.words, seed=n) for n in (0, 1)
+    )
+    parent, run, once = tmp_path / "parent", tmp_path / "run", tiny.SMALL | {"epochs": 1}
+    train(data, parent, once, same)
+    scores = train(data, run, once, same, init_from=parent)
+    assert train(data, run, once, same, init_from=parent) == scores
+    with pytest.raises(TpgnError, match=r"began with `glove=0.txt`, and .*1.txt has other"):
+        train(data, run, once, other)
+    with pytest.raises(TpgnError, match=r"began with `init_from=.*parent`"):
+        train(data, run, once, init_from=trained("tpgn"))
+    with pytest.raises(TpgnError, match="began with no `init_from`"):
+        train(data, parent, once, init_from=run)
+    with pytest.raises(TpgnError, match="the features differ"):
+        train(tiny.dataset(tmp_path / "data", seed=1), run, once)
+    shutil.rmtree(parent)
+    assert train(data, run, once, init_from=parent) == scores
 
 
 @pytest.mark.parametrize("architecture", ["tpgn", "cnn_lstm", "rrnn"])
@@ -110,8 +148,8 @@ def test_init_from_grows_the_vocabulary_and_keeps_the_old_words(architecture, tr
     wider = tiny.dataset(tmp_path, ["dog", "cat", "fox"])
     model, _ = first_model(parent.spec.config, wider, 0, None, parent)
     assert model.spec.vocabulary.words == (*parent.spec.vocabulary.words, "fox")
-    grown = storage.weights_of(model)
-    for name, old in storage.weights_of(parent).items():
+    grown = weights.values(model)
+    for name, old in weights.values(parent).items():
         assert_array_equal(grown[name][tuple(map(slice, old.shape))], old)
 
 
@@ -125,7 +163,7 @@ def test_init_from_takes_new_words_from_the_same_glove_and_refuses_another(data,
     assert_allclose(table[-1] - table[4], in_file[-1] - in_file[0], atol=1e-5)
     with pytest.raises(TpgnError, match=r"other word vectors \(0\.txt\)"):
         first_model(config, wider, 0, other, parent)
-    with pytest.raises(TpgnError, match="Raise --d to 4"):
+    with pytest.raises(TpgnError, match="Raise `d` to 4"):
         first_model(config, data, 0, write_glove(tmp_path / "wide.txt", words, width=10), None)
 
 
@@ -170,7 +208,7 @@ def test_a_model_stored_without_a_context_width_has_none():
 def test_init_from_names_what_does_not_fit(data, trained, tmp_path):
     other_backbone = tiny.dataset(tmp_path / "other", backbone=BackboneSpec("siglip"))
     for dataset, settings, cause in [
-        (data, {"d": 4}, "--d=5"),
+        (data, {"d": 4}, "`d=5`"),
         (data, {"architecture": "rnn"}, "cannot start"),
         (other_backbone, {}, "from siglip"),
     ]:
@@ -182,7 +220,7 @@ def test_tree_models_ask_for_trees(data, tmp_path):
     bare = tiny.dataset(tmp_path / "data")
     for photo in bare.photos:
         photo.trees = [None] * 3
-    with pytest.raises(TpgnError, match="--trees"):
+    with pytest.raises(TpgnError, match="`trees`"):
         train(bare, tmp_path / "run", {"architecture": "rrnn"})
 
 
@@ -193,7 +231,7 @@ def test_self_critical_training_raises_the_cider_of_a_half_trained_model(data, t
     settings |= {"objective": "self_critical", "epochs": 6}
     after = train(data, tmp_path / "critical", settings, init_from=tmp_path / "likelihood")
     assert after["cider"] > before["cider"] + 0.5
-    with pytest.raises(TpgnError, match="--init_from"):
+    with pytest.raises(TpgnError, match="`init_from`"):
         train(data, tmp_path / "fresh", {"objective": "self_critical"})
 
 

@@ -7,6 +7,7 @@ from safetensors.numpy import save_file
 
 from tests import photo_model
 from tpgn_tf import TpgnError
+from tpgn_tf.data.features.extraction import extract
 from tpgn_tf.vision import catalogue
 from tpgn_tf.vision.backbone import Backbone
 
@@ -19,7 +20,7 @@ def cosines(a, b):
 def test_features_equal_those_of_the_published_weights_in_pytorch(name, real_data):
     reference = np.load(real_data / "backbone_reference.npz")
     photos = [real_data / "flickr8k" / "images" / photo for photo in reference["names"]]
-    features = np.array(list(Backbone(catalogue.resolve(name)).extract(photos)))
+    features = np.array(list(extract(Backbone(catalogue.resolve(name)), photos)))
     assert cosines(features, reference[name]).min() >= 0.999
 
 
@@ -27,7 +28,7 @@ def test_a_local_saved_model_gets_pixels_in_0_to_1_and_a_bad_photo_keeps_its_pla
     backbone = Backbone(catalogue.resolve(str(photo_model.save_backbone(tmp_path)), 16))
     red, blue = (Image.new("RGB", (30, 50), colour) for colour in ("red", "blue"))
     for batch_size in (2, 16):
-        first, broken, last = backbone.extract([red, b"<html>", blue], batch_size)
+        first, broken, last = extract(backbone, [red, b"<html>", blue], batch_size)
         assert_allclose([first, last], [[1, 0, 0] * 4, [0, 0, 1] * 4], atol=1e-5)
         assert isinstance(broken, TpgnError)
 
@@ -35,14 +36,14 @@ def test_a_local_saved_model_gets_pixels_in_0_to_1_and_a_bad_photo_keeps_its_pla
 def test_resnet152_is_its_hub_handle_and_a_local_copy_can_stand_in(tmp_path):
     spec = catalogue.resolve("resnet152")
     copy = photo_model.save_backbone(tmp_path, size=224)
-    [features] = Backbone(spec, copy).extract([Image.new("RGB", (9, 9), "white")])
+    [features] = extract(Backbone(spec, copy), [Image.new("RGB", (9, 9), "white")])
     assert_allclose(features, np.ones(12), atol=1e-4)
 
 
 def test_a_saved_model_of_another_size_or_content_is_named(tmp_path):
     first, other = (photo_model.save_backbone(tmp_path / str(size), size) for size in (16, 32))
-    with pytest.raises(TpgnError, match="--image_size"):
-        list(Backbone(catalogue.resolve(str(first))).extract([Image.new("RGB", (9, 9))]))
+    with pytest.raises(TpgnError, match="`image_size`"):
+        list(extract(Backbone(catalogue.resolve(str(first))), [Image.new("RGB", (9, 9))]))
     with pytest.raises(TpgnError, match="not the SavedModel that made"):
         Backbone(catalogue.resolve(str(first), 16), other)
     with pytest.raises(TpgnError, match="resnet50, siglip"):
@@ -60,7 +61,7 @@ def test_vgg_gives_fc7_after_keras_own_preprocessing(monkeypatch):
     made = []
     monkeypatch.setattr(keras.applications, "VGG16", narrow_vgg)
     pixels = np.broadcast_to(np.uint8([200, 100, 10]), (224, 224, 3))
-    [features] = Backbone(catalogue.resolve("vgg16")).extract([Image.fromarray(pixels.copy())])
+    [features] = extract(Backbone(catalogue.resolve("vgg16")), [Image.fromarray(pixels.copy())])
     want = made[0](keras.applications.vgg16.preprocess_input(pixels[None].astype(np.float32)))
     assert_allclose(features, want[0], atol=0.05)
 
@@ -71,7 +72,7 @@ def test_a_wrong_local_copy_names_the_flag(name, tmp_path, monkeypatch):
         keras.applications, "VGG16", lambda weights: keras.saving.load_model(weights)
     )
     (tmp_path / "weights").write_text("not weights")
-    with pytest.raises(TpgnError, match="--backbone_path"):
+    with pytest.raises(TpgnError, match="`backbone_path`"):
         Backbone(catalogue.resolve(name), tmp_path / "weights")
 
 

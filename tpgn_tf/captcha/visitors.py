@@ -21,7 +21,7 @@ class Visitors:
             self._proxies = [ipaddress.ip_network(proxy, strict=False) for proxy in proxies]
         except ValueError as error:
             raise TpgnError(
-                f"--trusted_proxies: {error}. List addresses or networks, as 127.0.0.1,10.0.0.0/8."
+                f"`trusted_proxies`: {error}. List addresses or networks, as 127.0.0.1,10.0.0.0/8."
             ) from None
 
     def allows(self, request: flask.Request) -> bool:
@@ -68,7 +68,7 @@ def _origin(text: str) -> str:
     except ValueError:
         pass
     raise TpgnError(
-        f"--allowed_origins: {text!r} is not an origin. Write each as https://www.example.org, "
+        f"`allowed_origins`: {text!r} is not an origin. Write each as https://www.example.org, "
         "with no path and no wildcard."
     )
 

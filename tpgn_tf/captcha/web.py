@@ -49,7 +49,7 @@ def listen(host: str, port: int) -> socket.socket:
         taken = getattr(error, "errno", None) in (errno.EADDRINUSE, errno.EACCES)
         raise TpgnError(
             f"Cannot listen on {host}, port {port}: {getattr(error, 'strerror', error)}. "
-            f"Choose another {'--port' if taken else '--host'}."
+            f"Choose another {'`port`' if taken else '`host`'}."
         ) from None
 
 

@@ -4,18 +4,20 @@ Captions are kept as text, so that a model with any vocabulary can encode them.
 """
 
 import dataclasses
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
-from tpgn_tf.data.backbone_spec import BackboneSpec
-from tpgn_tf.data.feature_store import FeatureStore
-from tpgn_tf.data.vocabulary import Vocabulary
+from tpgn_tf.data.features.feature_store import FeatureStore
 from tpgn_tf.errors import TpgnError
 from tpgn_tf.formats import Format
+from tpgn_tf.text.vocabulary import Vocabulary
+from tpgn_tf.vision.backbone_spec import BackboneSpec
 
-FORMAT = Format("tpgn-tf dataset", 1)
+FORMAT = Format("tpgn-tf dataset", 2)
 SPLITS = ("train", "val", "test")
+MAX_WORDS = 100
 _FILE = "dataset.json"
 
 
@@ -28,7 +30,7 @@ class Photo:
       image_id: Its id in a COCO or Karpathy file, and otherwise its name.
       path: Where it was found, or None if its features were given.
       split: One of SPLITS.
-      row: Its row in the feature store.
+      row: Its row in the feature store; or -1 - i for the absent photo of `Dataset.text[i]`.
       captions: The references as people wrote them.
       tokens: Each caption's tokens, joined by spaces.
       trees: Each caption's normalised tree in Penn brackets, or None.
@@ -45,13 +47,22 @@ class Photo:
 
 
 class Dataset:
-    """Photos, their features, and the vocabulary of their training captions."""
+    """Photos, their features, and the vocabulary of the training text.
+
+    Attributes:
+      text: Tokenized captions that have no photo, in a group for each photo that they are of.
+    """
 
     def __init__(
-        self, folder: Path, backbone: BackboneSpec, vocabulary: Vocabulary, photos: list[Photo]
+        self,
+        folder: Path,
+        backbone: BackboneSpec,
+        vocabulary: Vocabulary,
+        photos: list[Photo],
+        text: Sequence[list[str]] = (),
     ) -> None:
         self.folder, self.backbone = folder, backbone
-        self.vocabulary, self.photos = vocabulary, photos
+        self.vocabulary, self.photos, self.text = vocabulary, photos, text
         self.features = FeatureStore(folder, backbone).matrix()
         if any(photo.row >= len(self.features) for photo in photos):
             raise TpgnError(f"{folder}: some features are missing. Run `tpgn prepare` again.")
@@ -65,9 +76,8 @@ class Dataset:
             )
         content = FORMAT.read(folder / _FILE)
         photos = [Photo(**photo) for photo in content["photos"]]
-        return cls(
-            folder, BackboneSpec(**content["backbone"]), Vocabulary(content["words"]), photos
-        )
+        backbone, vocabulary = BackboneSpec(**content["backbone"]), Vocabulary(content["words"])
+        return cls(folder, backbone, vocabulary, photos, content.get("text", ()))
 
     def save(self) -> None:
         """Writes `dataset.json` atomically."""
@@ -76,6 +86,7 @@ class Dataset:
             "backbone": dataclasses.asdict(self.backbone),
             "words": self.vocabulary.words,
             "photos": [{name: getattr(photo, name) for name in names} for photo in self.photos],
+            "text": self.text,
         }
         FORMAT.write(self.folder / _FILE, content)
 
@@ -85,10 +96,17 @@ class Dataset:
         if not photos:
             present = ", ".join(sorted({photo.split for photo in self.photos}))
             raise TpgnError(
-                f"{self.folder}: has no {name} photos, only {present}. Choose another --split, "
-                f"or prepare it with --{name}_share above 0."
+                f"{self.folder}: has no {name} photos, only {present}. Choose another `split`, "
+                f"or prepare it with `{name}_share` above 0."
             )
         return photos
+
+    def training_photos(self) -> list[Photo]:
+        """Those of the train split, and then the absent ones, which have only their tokens."""
+        none: list = []
+        groups = enumerate(self.text)
+        absent = [Photo("", "", None, "train", -1 - i, none, group, none) for i, group in groups]
+        return self.split("train") + absent
 
     def features_of(self, photos: list[Photo]) -> np.ndarray:
         """Reads the photos' features into memory, [photos, width]."""

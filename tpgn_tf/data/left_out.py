@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from tpgn_tf import files
-from tpgn_tf.data.captions import clean_caption
+from tpgn_tf.data.captions.reader import clean_caption
 
 FILE = "left_out.tsv"
 

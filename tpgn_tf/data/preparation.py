@@ -1,24 +1,25 @@
 """Joins captions, features and trees into a data set."""
 
 import dataclasses
+import itertools
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from tpgn_tf import files, progress
-from tpgn_tf.data.caption_formats.entry import RESTVAL, UNLISTED
-from tpgn_tf.data.captions import CaptionedPhoto
-from tpgn_tf.data.dataset import Dataset, Photo
-from tpgn_tf.data.feature_sources import FeatureSource
-from tpgn_tf.data.feature_store import FeatureStore
+from tpgn_tf.data.captions.entry import RESTVAL, UNLISTED
+from tpgn_tf.data.captions.reader import CaptionedPhoto
+from tpgn_tf.data.dataset import MAX_WORDS, Dataset, Photo
+from tpgn_tf.data.features.feature_sources import FeatureSource
+from tpgn_tf.data.features.feature_store import FeatureStore
 from tpgn_tf.data.left_out import LeftOut
 from tpgn_tf.data.splits import Splitter
-from tpgn_tf.data.tokenizer import tokenize
+from tpgn_tf.data.text_only import read_text_only
 from tpgn_tf.data.tree_index import TreeIndex
-from tpgn_tf.data.vocabulary import UNKNOWN, Vocabulary
 from tpgn_tf.errors import TpgnError
 from tpgn_tf.grammar.tree_file import read_trees
+from tpgn_tf.text.tokenizer import tokenize
+from tpgn_tf.text.vocabulary import UNKNOWN, Vocabulary
 
-MAX_WORDS = 100
 _MANY_UNKNOWN = 0.25
 
 
@@ -32,6 +33,7 @@ class Recipe:
       min_count: How often a word must occur in the training captions to enter the vocabulary.
       vocabulary: A vocabulary to take in place of that one.
       trees: A file of the captions' trees.
+      text: Files of captions that have no photo.
     """
 
     splitter: Splitter = dataclasses.field(default_factory=Splitter)
@@ -39,6 +41,7 @@ class Recipe:
     min_count: int = 5
     vocabulary: Vocabulary | None = None
     trees: Path | None = None
+    text: Sequence[Path] = ()
 
 
 def prepare(
@@ -52,15 +55,16 @@ def prepare(
     located = _locate(_wanted(captioned, recipe, left_out), source, left_out)
     photos = {place: photo for place, entry in located.items() if (photo := _text(entry, left_out))}
     recipe.splitter.assign(list(photos.values()))
-    vocabulary = _vocabulary(list(photos.values()), recipe)
+    text = read_text_only(recipe.text, list(photos.values()), left_out)
+    vocabulary = _vocabulary(list(photos.values()), text, recipe)
     if recipe.trees:
         _attach_trees(list(photos.values()), recipe.trees)
 
     with files.sole_writer(folder):
         kept = _store_features(photos, source, FeatureStore(folder, source.backbone), left_out)
         if len(kept) < len(photos):
-            vocabulary = _vocabulary(kept, recipe)
-        dataset = Dataset(folder, source.backbone, vocabulary, kept)
+            vocabulary = _vocabulary(kept, text, recipe)
+        dataset = Dataset(folder, source.backbone, vocabulary, kept, text)
         left_out.write(folder)
         dataset.save()
     _warn_if_too_small(dataset, recipe)
@@ -97,7 +101,7 @@ def _locate(
     if len(missing) > len(located):
         raise TpgnError(
             f"{len(missing):,} of {len(missing) + len(located):,} photos, such as {missing[0]}, "
-            f"were not found in {source.description}. Point the flag at the photos that the "
+            f"were not found in {source.description}. Point it at the photos that the "
             "captions name."
         )
     return located
@@ -119,27 +123,28 @@ def _text(entry: CaptionedPhoto, left_out: LeftOut) -> Photo | None:
     return photo if photo.captions else None
 
 
-def _training_sentences(photos: list[Photo]) -> Iterator[list[str]]:
-    return (text.split(" ") for photo in photos if photo.split == "train" for text in photo.tokens)
+def _training_sentences(photos: list[Photo], text: Sequence[list[str]]) -> Iterator[list[str]]:
+    groups = itertools.chain((photo.tokens for photo in photos if photo.split == "train"), text)
+    return (tokens.split(" ") for group in groups for tokens in group)
 
 
-def _vocabulary(photos: list[Photo], recipe: Recipe) -> Vocabulary:
+def _vocabulary(photos: list[Photo], text: Sequence[list[str]], recipe: Recipe) -> Vocabulary:
     if not photos:
         raise TpgnError(
             f"No caption is usable: each is blank, has over {MAX_WORDS} words, or belongs to a "
-            "photo that is left out. Check --captions and --restval."
+            "photo that is left out. Check `captions` and `restval`."
         )
     if not any(photo.split == "train" for photo in photos):
         raise TpgnError(
-            f"None of the {len(photos):,} photos is in the train split. Add --captions for "
-            "training photos, or lower --val_share and --test_share."
+            f"None of the {len(photos):,} photos is in the train split. Add `captions` for "
+            "training photos, or lower `val_share` and `test_share`."
         )
     if recipe.vocabulary:
         return recipe.vocabulary
-    vocabulary = Vocabulary.from_sentences(_training_sentences(photos), recipe.min_count)
+    vocabulary = Vocabulary.from_sentences(_training_sentences(photos, text), recipe.min_count)
     if not vocabulary.words:
         raise TpgnError(
-            f"No word occurs {recipe.min_count} times in the training captions. Lower --min_count, "
+            f"No word occurs {recipe.min_count} times in the training captions. Lower `min_count`, "
             "or add captions."
         )
     return vocabulary
@@ -180,14 +185,14 @@ def _warn_if_too_small(dataset: Dataset, recipe: Recipe) -> None:
     if recipe.splitter.val_share and not any(photo.split == "val" for photo in dataset.photos):
         progress.warn(
             "no photo fell into the val split, by which training chooses its best checkpoint. "
-            "Raise --val_share, or add photos."
+            "Raise `val_share`, or add photos."
         )
     unknown = total = 0
-    for sentence in _training_sentences(dataset.photos):
+    for sentence in _training_sentences(dataset.photos, dataset.text):
         unknown += dataset.vocabulary.encode(sentence).count(UNKNOWN)
         total += len(sentence)
     if unknown > _MANY_UNKNOWN * total:
-        mend = "Check --vocabulary" if recipe.vocabulary else "Lower --min_count, or add captions"
+        mend = "Check `vocabulary`" if recipe.vocabulary else "Lower `min_count`, or add captions"
         progress.warn(
             f"{unknown / total:.0%} of the training text is not in the vocabulary. {mend}."
         )

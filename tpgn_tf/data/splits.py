@@ -4,9 +4,9 @@ import dataclasses
 import hashlib
 from collections.abc import Sequence
 
-from tpgn_tf.data import photo_names
 from tpgn_tf.data.dataset import Photo
-from tpgn_tf.errors import TpgnError
+from tpgn_tf.data.photos import photo_names
+from tpgn_tf.errors import UsageError
 
 
 @dataclasses.dataclass(frozen=True)
@@ -19,7 +19,7 @@ class Splitter:
 
     def __post_init__(self) -> None:
         if not self.val_share + self.test_share < 1:
-            raise TpgnError("--val_share and --test_share leave nothing to train on. Lower them.")
+            raise UsageError("`val_share` and `test_share` leave nothing to train on. Lower them.")
 
     def assign(self, photos: Sequence[Photo]) -> None:
         """Fills in each empty split. Given splits that lack `val` get it out of `train`."""

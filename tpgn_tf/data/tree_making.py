@@ -12,17 +12,17 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from tpgn_tf import files, progress
-from tpgn_tf.data.captions import CaptionedPhoto, clean_caption
-from tpgn_tf.data.preparation import MAX_WORDS
-from tpgn_tf.data.tokenizer import tokenize
+from tpgn_tf.data.captions.reader import CaptionedPhoto, clean_caption
+from tpgn_tf.data.dataset import MAX_WORDS
 from tpgn_tf.errors import TpgnError
-from tpgn_tf.grammar.parser import Parser
+from tpgn_tf.grammar.parser import OVERPARSING, Parser
+from tpgn_tf.text.tokenizer import tokenize
 
 _QUEUED = 1024
 
 
 def write_trees(
-    photos: Sequence[CaptionedPhoto], model: Path, path: Path, jobs: int
+    photos: Sequence[CaptionedPhoto], model: Path, path: Path, jobs: int, overparsing: int
 ) -> tuple[int, int]:
     """Writes `photo#n`, a tab and a tree for each caption. The file appears only when it is whole.
 
@@ -41,27 +41,30 @@ def write_trees(
     }
     if path.is_dir():
         raise TpgnError(f"{path}: is a folder. Name a file to write.")
-    workshop = path.with_name(f"{path.name}.unfinished")
-    with files.sole_writer(workshop):
-        journal = workshop / "trees.tsv"
-        trees = _parse_all(list(dict.fromkeys(texts.values())), model, jobs, journal)
+    scratch = path.with_name(f"{path.name}.unfinished")
+    with files.sole_writer(scratch):
+        journal = scratch / "trees.tsv"
+        trees = _parse_all(list(dict.fromkeys(texts.values())), model, overparsing, jobs, journal)
         lines = [f"{key}\t{trees[text]}\n" for key, text in texts.items() if trees[text]]
         if lines:
             files.write_text(path, "".join(lines))
         journal.unlink()
     with contextlib.suppress(OSError):
-        (workshop / ".lock").unlink(missing_ok=True)
-        workshop.rmdir()
+        (scratch / ".lock").unlink(missing_ok=True)
+        scratch.rmdir()
     if not lines:
         raise TpgnError(
-            "The parser found a tree for no caption. Check --captions and --parser_model."
+            "The parser found a tree for no caption. Check `captions` and `parser_model`."
         )
     return len(lines), len(sentences) - len(lines)
 
 
-def _parse_all(texts: list[str], model: Path, jobs: int, journal: Path) -> dict[str, str]:
+def _parse_all(
+    texts: list[str], model: Path, overparsing: int, jobs: int, journal: Path
+) -> dict[str, str]:
     """Gives each text's tree in brackets, or an empty string."""
-    heading = os.fsencode(model.resolve()) + b"\n"
+    effort = "" if overparsing == OVERPARSING else f"\t{overparsing}"
+    heading = os.fsencode(f"{model.resolve()}{effort}\n")
     kept = journal.read_bytes() if journal.exists() else b""
     # A kill may have cut the last line short, and another model's trees are of no use.
     kept = kept[: kept.rfind(b"\n") + 1] if kept.startswith(heading) else heading
@@ -72,23 +75,27 @@ def _parse_all(texts: list[str], model: Path, jobs: int, journal: Path) -> dict[
         file.write(kept)
     with journal.open("ab", buffering=0) as file:
         done = len(texts) - len(remaining)
-        results = _parse_in_workers(remaining, model, jobs)
+        results = _parse_in_workers(remaining, model, overparsing, jobs)
         for text, tree in progress.bar(results, total=len(texts), initial=done, unit=" captions"):
             file.write(f"{text}\t{tree}\n".encode())
             trees[text] = tree
     return trees
 
 
-def _parse_in_workers(texts: list[str], model: Path, jobs: int) -> Iterator[tuple[str, str]]:
+def _parse_in_workers(
+    texts: list[str], model: Path, overparsing: int, jobs: int
+) -> Iterator[tuple[str, str]]:
     context = multiprocessing.get_context("spawn")
     pool = concurrent.futures.ProcessPoolExecutor(jobs, context, _follow_parent)
     remaining = iter(texts)
     try:
         while batch := list(itertools.islice(remaining, _QUEUED)):
-            yield from zip(batch, pool.map(functools.partial(_parse, model), batch), strict=True)
+            yield from zip(
+                batch, pool.map(functools.partial(_parse, model, overparsing), batch), strict=True
+            )
     except concurrent.futures.BrokenExecutor:
         raise TpgnError(
-            f"The parser crashed. Check that {model} is a whole model, or lower --jobs if memory "
+            f"The parser crashed. Check that {model} is a whole model, or lower `jobs` if memory "
             "ran out. The same command goes on from here."
         ) from None
     finally:
@@ -110,5 +117,5 @@ def _follow_parent() -> None:
 _parser = functools.cache(Parser)
 
 
-def _parse(model: Path, text: str) -> str:
-    return str(_parser(model).parse(text.split(" ")) or "")
+def _parse(model: Path, overparsing: int, text: str) -> str:
+    return str(_parser(model, overparsing).parse(text.split(" ")) or "")

@@ -1,5 +1,6 @@
 """Batched beam search in graph operations, for words and for whole derivations alike."""
 
+import dataclasses
 from typing import Any, NamedTuple
 
 import tensorflow as tf
@@ -10,9 +11,9 @@ _UNFINISHED = -1e4  # Ranks a candidate that was cut off after every one that fi
 
 
 class _Live(NamedTuple):
-    """One row for each candidate that is still growing. `seat` is its photo and its rank there."""
+    """One row for each candidate that is still growing. `slot` is its photo and its rank there."""
 
-    seat: tf.Tensor
+    slot: tf.Tensor
     log_prob: tf.Tensor
     actions: tf.Tensor
     state: Any
@@ -27,66 +28,78 @@ class _Ended(NamedTuple):
     taken: tf.Tensor
 
 
-def beam_search(
-    model: Generator, state: Any, steps: int, beam_size: int, length_penalty: float = 0.0
-) -> Hypotheses:
-    """Finds up to `beam_size` likely sequences of at most `steps` actions for each row of `state`.
+@dataclasses.dataclass(frozen=True)
+class BeamSearch:
+    """Finds up to `beam_size` likely sequences for each photo.
 
     A candidate that finishes leaves the beam, which narrows by one, and is never scored again. A
     photo's result does not depend on the other photos in the batch.
 
-    Args:
+    Attributes:
       length_penalty: Finished candidates are ranked by log P / actions ** length_penalty.
     """
-    photos = tf.shape(tf.nest.flatten(state)[0])[0]
-    nothing = tf.fill([photos, beam_size], 10 * NEVER)
 
-    def extend(step: tf.Tensor, live: _Live, ended: _Ended) -> tuple[_Live, _Ended]:
-        log_probs, state = model.predict_action(live.state)
-        branches = min(beam_size, log_probs.shape[1])
-        best, actions = tf.math.top_k(log_probs, branches)
+    beam_size: int
+    length_penalty: float = 0.0
 
-        # Lay each photo's extensions side by side, and keep as many as its beam has room for.
-        grid = tf.tile(nothing[:, :, None], [1, 1, branches])
-        grid = tf.tensor_scatter_nd_update(grid, live.seat, best + live.log_prob[:, None])
-        totals, picks = tf.math.top_k(tf.reshape(grid, [-1, beam_size * branches]), beam_size)
-        has_room = tf.range(beam_size) < beam_size - ended.taken[:, None]
-        seat = tf.cast(tf.where(has_room & (totals > NEVER)), tf.int32)
-        photo, pick, log_prob = seat[:, 0], tf.gather_nd(picks, seat), tf.gather_nd(totals, seat)
+    def __call__(self, model: Generator, state: Any, steps: int, draws: Any = None) -> Hypotheses:
+        """Takes at most `steps` actions from each row of `state`. It draws nothing."""
+        beam_size = self.beam_size
+        photos = tf.shape(tf.nest.flatten(state)[0])[0]
+        nothing = tf.fill([photos, beam_size], 10 * NEVER)
 
-        row_in_seat = tf.scatter_nd(live.seat, tf.range(tf.shape(best)[0]), [photos, beam_size])
-        parent = tf.gather_nd(row_in_seat, tf.stack([photo, pick // branches], 1))
-        action = tf.gather_nd(actions, tf.stack([parent, pick % branches], 1))
-        state, finished = model.take_action(select_rows(state, parent), action)
-        history = tf.gather(live.actions, parent)
-        history = tf.where(tf.range(steps) == step, action[:, None], history)
-        live = _Live(seat, log_prob, history, state)
+        def extend(step: tf.Tensor, live: _Live, ended: _Ended) -> tuple[_Live, _Ended]:
+            log_probs, state = model.predict_action(live.state)
+            branches = min(beam_size, log_probs.shape[1])
+            best, actions = tf.math.top_k(log_probs, branches)
 
-        score = log_prob / tf.cast(step + 1, tf.float32) ** length_penalty
-        score += tf.where(finished, 0.0, _UNFINISHED)
-        ends = finished | (step == steps - 1)
-        return select_rows(live, tf.where(~ends)[:, 0]), _retire(ended, live, score, ends)
+            # Lay each photo's extensions side by side, and keep as many as its beam has room for.
+            grid = tf.tile(nothing[:, :, None], [1, 1, branches])
+            grid = tf.tensor_scatter_nd_update(grid, live.slot, best + live.log_prob[:, None])
+            totals, picks = tf.math.top_k(tf.reshape(grid, [-1, beam_size * branches]), beam_size)
+            has_room = tf.range(beam_size) < beam_size - ended.taken[:, None]
+            slot = tf.cast(tf.where(has_room & (totals > NEVER)), tf.int32)
+            photo, pick, log_prob = (
+                slot[:, 0],
+                tf.gather_nd(picks, slot),
+                tf.gather_nd(totals, slot),
+            )
 
-    first_seats = tf.stack([tf.range(photos), tf.zeros([photos], tf.int32)], 1)
-    no_actions = tf.zeros([photos, beam_size, steps], tf.int32)
-    ended = while_rows_remain(
-        extend,
-        steps,
-        _Live(first_seats, tf.zeros([photos]), no_actions[:, 0], state),
-        _Ended(nothing, nothing, no_actions, tf.zeros([photos], tf.int32)),
-    )
-    order = tf.math.top_k(ended.score, beam_size).indices
-    return Hypotheses(*(tf.gather(x, order, batch_dims=1) for x in (ended.actions, ended.log_prob)))
+            row_in_slot = tf.scatter_nd(live.slot, tf.range(tf.shape(best)[0]), [photos, beam_size])
+            parent = tf.gather_nd(row_in_slot, tf.stack([photo, pick // branches], 1))
+            action = tf.gather_nd(actions, tf.stack([parent, pick % branches], 1))
+            state, finished = model.take_action(select_rows(state, parent), action)
+            history = tf.gather(live.actions, parent)
+            history = tf.where(tf.range(steps) == step, action[:, None], history)
+            live = _Live(slot, log_prob, history, state)
+
+            score = log_prob / tf.cast(step + 1, tf.float32) ** self.length_penalty
+            score += tf.where(finished, 0.0, _UNFINISHED)
+            ends = finished | (step == steps - 1)
+            return select_rows(live, tf.where(~ends)[:, 0]), _retire(ended, live, score, ends)
+
+        first_slots = tf.stack([tf.range(photos), tf.zeros([photos], tf.int32)], 1)
+        no_actions = tf.zeros([photos, beam_size, steps], tf.int32)
+        ended = while_rows_remain(
+            extend,
+            steps,
+            _Live(first_slots, tf.zeros([photos]), no_actions[:, 0], state),
+            _Ended(nothing, nothing, no_actions, tf.zeros([photos], tf.int32)),
+        )
+        order = tf.math.top_k(ended.score, beam_size).indices
+        return Hypotheses(
+            *(tf.gather(x, order, batch_dims=1) for x in (ended.actions, ended.log_prob))
+        )
 
 
 def _retire(ended: _Ended, live: _Live, score: tf.Tensor, ends: tf.Tensor) -> _Ended:
     """Moves the rows that end into their photos' next free places."""
-    ending = tf.scatter_nd(live.seat, tf.cast(ends, tf.int32), tf.shape(ended.score))
+    ending = tf.scatter_nd(live.slot, tf.cast(ends, tf.int32), tf.shape(ended.score))
     free = ended.taken[:, None] + tf.cumsum(ending, axis=1, exclusive=True)
-    seat, *values = select_rows(
-        (live.seat, score, live.log_prob, live.actions), tf.where(ends)[:, 0]
+    slot, *values = select_rows(
+        (live.slot, score, live.log_prob, live.actions), tf.where(ends)[:, 0]
     )
-    place = tf.stack([seat[:, 0], tf.gather_nd(free, seat)], 1)
+    place = tf.stack([slot[:, 0], tf.gather_nd(free, slot)], 1)
     score, log_prob, actions = (
         tf.tensor_scatter_nd_update(old, place, new)
         for old, new in zip(ended[:3], values, strict=True)

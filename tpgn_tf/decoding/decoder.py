@@ -1,5 +1,6 @@
 """Runs a search over a captioner, in batches, and turns its actions into captions."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -7,79 +8,108 @@ import numpy as np
 import tensorflow as tf
 
 from tpgn_tf.caption import Caption
-from tpgn_tf.data.tokenizer import detokenize
-from tpgn_tf.data.vocabulary import UNKNOWN
-from tpgn_tf.decoding.beam_search import beam_search
-from tpgn_tf.decoding.options import MAX_BEAM_SIZE, DecodingOptions
-from tpgn_tf.decoding.sampling import sample
+from tpgn_tf.decoding.beam_search import BeamSearch
+from tpgn_tf.decoding.options import DecodingOptions
+from tpgn_tf.decoding.sampling import Sampling
 from tpgn_tf.decoding.search import NEVER, Hypotheses
-from tpgn_tf.errors import TpgnError
-from tpgn_tf.models.captioner import Captioner
+from tpgn_tf.errors import TpgnError, UsageError
+from tpgn_tf.models.base import Captioner
+from tpgn_tf.models.config import MAX_BEAM_SIZE
+from tpgn_tf.text.tokenizer import detokenize
+from tpgn_tf.text.vocabulary import UNKNOWN
 
 _ROWS_PER_BATCH = 512  # Enough for large matrix products, and few enough for any memory.
 
 
 class Decoder:
-    """One model with one set of options, compiled once. It follows the weights as they train."""
+    """Decodes with one model. It follows the weights as they train.
 
-    def __init__(self, model: Captioner, options: DecodingOptions) -> None:
-        self.model, self.options = model, options
-        self.steps = model.max_actions(options.max_length)
-        features = tf.TensorSpec([None, model.spec.feature_width])
-        self.compiled_search = tf.function(self.search, input_signature=[features], autograph=False)
-        draws = tf.TensorSpec([None, self.steps])
-        self.draw = tf.function(self._draw, input_signature=[features, draws], autograph=False)
+    A search is compiled once, whatever the seed and the options that it does not read.
+    """
 
-    def search(self, features: Any) -> Hypotheses:
-        """Beam search on features [photos, width], in graph operations."""
-        options = self.options
-        state = self.model.start(features, options.max_length)
-        return beam_search(self.model, state, self.steps, options.beam_size, options.length_penalty)
+    def __init__(self, model: Captioner) -> None:
+        self.model = model
+        self._compiled = functools.lru_cache(8)(self._compile)
 
-    def _draw(self, features: Any, draws: Any) -> Hypotheses:
-        options, state = self.options, self.model.start(features, self.options.max_length)
-        if options.decoder == "top5_grammar":
-            words = len(self.model.spec.vocabulary)
-            return sample(self.model, state, draws, options.temperature, 5, greedy_below=words)
-        return sample(self.model, state, draws, options.temperature, options.top_k)
+    def search(self, features: Any, options: DecodingOptions, draws: Any = None) -> Hypotheses:
+        """Decodes features [rows, width]. Sampling takes uniform `draws` [rows, max_actions]."""
+        compiled = self._compiled(self._search_for(options), options.max_length)
+        return compiled(features, tf.zeros([0, 0]) if draws is None else draws)
 
-    def best(self, features: np.ndarray) -> list[Caption]:
-        """One caption for each row of features."""
-        return [captions[0] for captions in self.n_best(features, 1)]
+    def fluency(self, found: Hypotheses) -> tf.Tensor:
+        """Each candidate's log-probability for one action."""
+        return found.log_probs / tf.maximum(
+            tf.math.count_nonzero(found.actions, -1, dtype="float32"), 1
+        )
 
-    def n_best(self, features: np.ndarray, n: int, first_photo: int = 0) -> list[list[Caption]]:
+    def confidence(self, features: Any, found: Hypotheses) -> tf.Tensor:
+        """[photos, candidates]. Without a fit, it is the geometric mean of the probabilities."""
+        fit, fluency = self.model.confidence, self.fluency(found)
+        return fit(features, fluency) if fit else tf.exp(fluency)
+
+    def best(self, features: np.ndarray, options: DecodingOptions | None = None) -> list[Caption]:
+        """One caption for each row of features, by default with the model's own options."""
+        options = options or DecodingOptions.for_model(self.model.spec)
+        return [captions[0] for captions in self.n_best(features, options, 1)]
+
+    def n_best(
+        self, features: np.ndarray, options: DecodingOptions, n: int, first_photo: int = 0
+    ) -> list[list[Caption]]:
         """Up to n captions for each row of features: the best of the beam, or n samples.
 
         Args:
           first_photo: The first row's place in the whole job. Samples are seeded by that place.
         """
-        options = self.options
         limit = options.beam_size if options.decoder == "beam" else MAX_BEAM_SIZE
         if not 1 <= n <= limit:
-            mend = " Raise beam_size for more." if options.decoder == "beam" else ""
-            raise TpgnError(f"n_best is {n}. It must be from 1 to {limit}.{mend}")
+            mend = " Raise `beam_size` for more." if options.decoder == "beam" else ""
+            raise UsageError(f"`n_best` is {n}. It must be from 1 to {limit}.{mend}")
         size = _ROWS_PER_BATCH // (options.beam_size if options.decoder == "beam" else n)
         results = []
         for start in range(0, len(features), size):
             batch = np.asarray(features[start : start + size], np.float32)
-            found = self._hypotheses(batch, n, first_photo + start)
-            for actions, log_probs in zip(*found, strict=True):
-                pairs = zip(actions[:n], log_probs[:n], strict=True)
-                results.append([self._caption(a[a > 0].tolist(), p) for a, p in pairs if p > NEVER])
+            found = self._hypotheses(batch, options, n, first_photo + start)
+            arrays = [np.asarray(a)[:, :n] for a in (*found, self.confidence(batch, found))]
+            for photo in zip(*arrays, strict=True):
+                candidates = zip(*photo, strict=True)
+                results.append([self._caption(*c) for c in candidates if c[1] > NEVER])
         if not all(results):
             raise TpgnError("The model's scores are not finite. Check its features and weights.")
         return results
 
-    def _hypotheses(self, features: np.ndarray, n: int, first: int) -> list[np.ndarray]:
-        if self.options.decoder == "beam":
-            return [part.numpy() for part in self.compiled_search(features)]
-        seeds = ([self.options.seed, first + index] for index in range(len(features)))
-        draws = [np.random.default_rng(seed).random((n, self.steps), np.float32) for seed in seeds]
-        actions, log_probs = self.draw(features.repeat(n, axis=0), np.concatenate(draws))
-        return [actions.numpy().reshape(-1, n, self.steps), log_probs.numpy().reshape(-1, n)]
+    def _search_for(self, options: DecodingOptions) -> BeamSearch | Sampling:
+        if options.decoder == "beam":
+            return BeamSearch(options.beam_size, options.length_penalty)
+        if options.decoder == "top5_grammar":
+            return Sampling(options.temperature, 5, len(self.model.spec.vocabulary))
+        return Sampling(options.temperature, options.top_k)
 
-    def _caption(self, actions: Sequence[int], log_prob: float) -> Caption:
+    def _compile(self, search: BeamSearch | Sampling, max_length: int) -> Any:
+        def run(features: Any, draws: Any) -> Hypotheses:
+            state, steps = (
+                self.model.start(features, max_length),
+                self.model.max_actions(max_length),
+            )
+            return search(self.model, state, steps, draws)
+
+        shapes = [None, self.model.spec.feature_width], [None, None]
+        return tf.function(run, list(map(tf.TensorSpec, shapes)), autograph=False)
+
+    def _hypotheses(
+        self, features: np.ndarray, options: DecodingOptions, n: int, first: int
+    ) -> Hypotheses:
+        if options.decoder == "beam":
+            return self.search(features, options)
+        steps = self.model.max_actions(options.max_length)
+        seeds = ([options.seed, first + index] for index in range(len(features)))
+        draws = [np.random.default_rng(seed).random((n, steps), np.float32) for seed in seeds]
+        actions, log_probs = self.search(features.repeat(n, axis=0), options, np.concatenate(draws))
+        return Hypotheses(tf.reshape(actions, [-1, n, steps]), tf.reshape(log_probs, [-1, n]))
+
+    def _caption(self, padded: np.ndarray, log_prob: float, confidence: float) -> Caption:
         tokens = self.model.spec.vocabulary.tokens
+        actions: Sequence[int] = padded[padded > 0].tolist()
         words = tuple(tokens[action] for action in actions if UNKNOWN < action < len(tokens))
         tree = self.model.tree(actions)
-        return Caption(detokenize(words), float(log_prob), words, str(tree) if tree else None)
+        brackets = str(tree) if tree else None
+        return Caption(detokenize(words), float(log_prob), words, brackets, float(confidence))

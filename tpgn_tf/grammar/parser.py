@@ -11,6 +11,7 @@ from tpgn_tf.grammar.tree import Tree, escape
 from tpgn_tf.grammar.tree_file import normalise
 
 NLTK_MODEL = "bllip_wsj_no_aux"
+OVERPARSING = 21  # BLLIP's own default.
 _BLLIP_MODELS = Path("~/.local/share/bllipparser")
 _TREEBANK_BRACKETS = {"[": "-LRB-", "]": "-RRB-", "{": "-LCB-", "}": "-RCB-"}
 
@@ -27,7 +28,7 @@ def find_model(folder: Path | None) -> Path:
             return candidate
     problem = f"{folder}: has no parser/terms.txt" if folder else "No BLLIP model was found"
     raise TpgnError(
-        f"{problem}. Run `python -m nltk.downloader {NLTK_MODEL}`, or point --parser_model at the "
+        f"{problem}. Run `python -m nltk.downloader {NLTK_MODEL}`, or point `parser_model` at the "
         "folder that holds a model's parser/ and reranker/."
     )
 
@@ -41,15 +42,20 @@ def _downloaded_models() -> Iterator[Path]:
 
 
 class Parser:
-    """A loaded model. BLLIP keeps it in global variables, so a process can hold only one."""
+    """A loaded model. BLLIP keeps it in global variables, so a process can hold only one.
 
-    def __init__(self, model: Path) -> None:
+    Args:
+      overparsing: It searches this many times as long as its first parse took.
+    """
+
+    def __init__(self, model: Path, overparsing: int = OVERPARSING) -> None:
         import bllipparser
 
         try:
             self._parser = bllipparser.RerankingParser.from_unified_model_dir(str(model))
         except (ValueError, RuntimeError, OSError) as error:
             raise TpgnError(f"{model}: cannot be loaded ({error}). Download it again.") from None
+        self._parser.set_parser_options(overparsing=overparsing)
 
     def parse(self, tokens: Sequence[str]) -> Tree | None:
         """The best tree whose leaves are exactly `tokens`, or None if the parser finds none."""

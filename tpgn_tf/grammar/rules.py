@@ -30,16 +30,18 @@ class Grammar:
 
     Attributes:
       tags: The left-hand dictionary.
-      sides: The right-hand dictionary. Each entry is a sequence of tags.
+      expansions: The right-hand dictionary. Each entry is a sequence of tags.
     """
 
     def __init__(self, rules: Iterable[Rule]) -> None:
         self.rules = tuple(dict.fromkeys(rules))
         self.tags = tuple(dict.fromkeys(["<unk>", ROOT, *(tag for tag, _ in self.rules)]))
-        self.sides = tuple(dict.fromkeys([("<unk>",), (), *(side for _, side in self.rules)]))
+        self.expansions = tuple(
+            dict.fromkeys([("<unk>",), (), *(expansion for _, expansion in self.rules)])
+        )
         self._tag_ids = {tag: index for index, tag in enumerate(self.tags)}
-        side_ids = {side: index for index, side in enumerate(self.sides)}
-        self._side_ids = {rule: side_ids[rule[1]] for rule in self.rules}
+        expansion_ids = {expansion: index for index, expansion in enumerate(self.expansions)}
+        self._expansion_ids = {rule: expansion_ids[rule[1]] for rule in self.rules}
 
     @classmethod
     def from_trees(cls, trees: Iterable[Tree], min_count: int = MIN_RULE_COUNT) -> "Grammar":
@@ -52,9 +54,9 @@ class Grammar:
         """The tag's place in the left-hand dictionary, or UNKNOWN."""
         return self._tag_ids.get(tag, UNKNOWN)
 
-    def side_id(self, rule: Rule) -> int:
+    def expansion_id(self, rule: Rule) -> int:
         """The place of the rule's right-hand side, or UNKNOWN if the rule was too rare."""
-        return self._side_ids.get(rule, UNKNOWN)
+        return self._expansion_ids.get(rule, UNKNOWN)
 
     def fewest_words(self, max_depth: int) -> tuple[np.ndarray, np.ndarray]:
         """The size of the smallest subtrees, which lets a decoder keep within its limits.
@@ -62,15 +64,15 @@ class Grammar:
         Returns:
           by_tag: [levels, tags]. The fewest words under a tag, in a subtree of at most that many
             levels, its own included; IMPOSSIBLE if there is no such subtree.
-          by_rule: [levels, tags, sides]. The same, given the tag's right-hand side.
+          by_rule: [levels, tags, expansions]. The same, given the tag's right-hand side.
         """
         by_tag = np.full((max_depth + 1, len(self.tags)), IMPOSSIBLE, np.int32)
-        by_rule = np.full((*by_tag.shape, len(self.sides)), IMPOSSIBLE, np.int32)
+        by_rule = np.full((*by_tag.shape, len(self.expansions)), IMPOSSIBLE, np.int32)
         for levels in range(1, max_depth + 1):
             below = by_tag[levels - 1].tolist()
-            for rule, side in self._side_ids.items():
+            for rule, expansion in self._expansion_ids.items():
                 words = sum(below[self.tag_id(child)] for child in rule[1]) or 1
-                by_rule[levels, self.tag_id(rule[0]), side] = min(words, IMPOSSIBLE)
+                by_rule[levels, self.tag_id(rule[0]), expansion] = min(words, IMPOSSIBLE)
             by_tag[levels] = by_rule[levels].min(axis=1)
         return by_tag, by_rule
 
@@ -79,4 +81,4 @@ class Grammar:
         step = next(steps)
         if isinstance(step, str):
             return Tree(tag, word=step)
-        return Tree(tag, tuple(self.derive(steps, child) for child in self.sides[step]))
+        return Tree(tag, tuple(self.derive(steps, child) for child in self.expansions[step]))

@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tpgn_tf import files
-from tpgn_tf.data import tokenizer
-from tpgn_tf.data.lines import split_lines
 from tpgn_tf.errors import TpgnError
 from tpgn_tf.grammar.brackets import MAX_DEPTH, parse_tree
 from tpgn_tf.grammar.tree import ROOT, Tree
+from tpgn_tf.text import tokenizer
+from tpgn_tf.text.lines import split_lines
 
 _ROOT_LABELS = {ROOT, "TOP", "S1", ""}
 _TRACE = "-NONE-"
@@ -42,7 +42,7 @@ def read_trees(path: Path) -> Iterator[KeyedTree]:
       TpgnError: With the line on which the faulty tree starts.
     """
     if not path.is_file():
-        raise TpgnError(f"{path}: no such file. Point --trees at a file of Penn brackets.")
+        raise TpgnError(f"{path}: no such file. Point `trees` at a file of Penn brackets.")
     for number, key, text in _records(split_lines(files.read_text(path)), path):
         if _NO_PARSE.fullmatch(text):
             continue

@@ -3,11 +3,11 @@
 import warnings
 
 import numpy as np
-from scipy.cluster import vq
+from sklearn.cluster import KMeans
+from sklearn.decomposition import PCA
+from sklearn.exceptions import ConvergenceWarning
 
 _RESTARTS = 5
-_ITERATIONS = 30
-_SEEDING_POINTS = 2000
 
 
 def principal_components(
@@ -15,25 +15,17 @@ def principal_components(
 ) -> np.ndarray:
     """Projects on the `count` directions of most variance, among the rows `fit_on` or all."""
     sample = vectors if fit_on is None else vectors[fit_on]
-    mean = sample.mean(axis=0)
-    centred = sample - mean
-    _, directions = np.linalg.eigh((centred.T @ centred).astype(np.float64))
-    return (vectors - mean) @ directions[:, : -count - 1 : -1].astype(np.float32)
+    with np.errstate(invalid="ignore", divide="ignore"):  # The vectors may all be alike.
+        pca = PCA(min(count, *sample.shape), svd_solver="covariance_eigh")
+        return pca.fit(sample.astype(np.float64)).transform(vectors).astype(np.float32)
 
 
 def k_means(vectors: np.ndarray, k: int, seed: int, fit_on: np.ndarray | None = None) -> np.ndarray:
     """Each row's cluster, numbered from the largest: the best of five k-means++ runs."""
-    sample, random = vectors if fit_on is None else vectors[fit_on], np.random.default_rng(seed)
-
-    def run() -> np.ndarray:
-        few = np.unique(random.permutation(sample)[:_SEEDING_POINTS], axis=0)
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # An empty cluster is only a poor run.
-            first, _ = vq.kmeans2(few, min(k, len(few)), 1, minit="++", seed=random)
-            return vq.kmeans2(sample, first, _ITERATIONS, minit="matrix", check_finite=False)[0]
-
-    centres = min((run() for _ in range(_RESTARTS)), key=lambda c: (vq.vq(sample, c)[1] ** 2).sum())
-    labels = vq.vq(vectors, centres)[0]
+    sample = vectors if fit_on is None else vectors[fit_on]
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # Under k differ.
+        means = KMeans(min(k, len(sample)), n_init=_RESTARTS, random_state=seed).fit(sample)
+    labels = means.predict(vectors)
     return np.argsort(np.argsort(-np.bincount(labels, minlength=k), kind="stable"))[labels]
 
 

@@ -7,7 +7,9 @@ import dataclasses
 from collections.abc import Mapping
 
 import numpy as np
-from scipy import optimize, special
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 from tpgn_tf.inspection import clusters
 from tpgn_tf.inspection.words import PARTS_OF_SPEECH, Words
@@ -70,16 +72,9 @@ def commonest(keys: np.ndarray, parts: np.ndarray, fit: np.ndarray) -> np.ndarra
 
 def linear_probe(vectors: np.ndarray, parts: np.ndarray, fit: np.ndarray) -> np.ndarray:
     """Guesses by a multinomial logistic regression on standardised inputs, fitted on `fit`."""
-    inputs = (vectors - vectors[fit].mean(axis=0)) / (vectors[fit].std(axis=0) + 1e-6)
-    inputs = np.column_stack([inputs, np.ones(len(inputs))])
-    known, targets = inputs[fit], np.eye(len(PARTS_OF_SPEECH))[parts[fit]]
-    shape = inputs.shape[1], targets.shape[1]
-
-    def loss(flat: np.ndarray) -> tuple[float, np.ndarray]:
-        log_probs = special.log_softmax(known @ flat.reshape(shape), axis=1)
-        gradient = known.T @ (np.exp(log_probs) - targets) / len(known)
-        value = -(log_probs * targets).sum() / len(known) + _L2 / 2 * flat @ flat
-        return value, gradient.ravel() + _L2 * flat
-
-    best = optimize.minimize(loss, np.zeros(np.prod(shape)), jac=True, method="L-BFGS-B")
-    return (inputs @ best.x.reshape(shape)).argmax(axis=1)
+    if len(set(parts[fit])) == 1:
+        return np.full(len(parts), parts[fit][0])
+    regression = LogisticRegression(C=1 / (_L2 * fit.sum()), max_iter=2000)
+    return (
+        make_pipeline(StandardScaler(), regression).fit(vectors[fit], parts[fit]).predict(vectors)
+    )

@@ -12,10 +12,10 @@ import numpy as np
 import tensorflow as tf
 from PIL import Image
 
-from tpgn_tf import files, gallery
+from tpgn_tf import files
 from tpgn_tf.data.dataset import Photo
 from tpgn_tf.errors import TpgnError
-from tpgn_tf.inspection import clusters, figures
+from tpgn_tf.inspection import clusters, figures, gallery
 from tpgn_tf.inspection.words import Words
 
 REPORT_FILE = "roles.html"

@@ -7,13 +7,12 @@ from typing import Any
 from tpgn_tf import files, progress
 from tpgn_tf.data.dataset import Dataset
 from tpgn_tf.decoding.decoder import Decoder
-from tpgn_tf.decoding.options import DecodingOptions
 from tpgn_tf.errors import TpgnError
 from tpgn_tf.formats import Format
 from tpgn_tf.inspection import clusters, probes, projector, report, vectors
 from tpgn_tf.inspection.words import Words
 from tpgn_tf.models import storage
-from tpgn_tf.models.tpgn import TPGN
+from tpgn_tf.models.tpgn.model import TPGN
 from tpgn_tf.models.word_captioner import WordCaptioner
 
 FORMAT = Format("tpgn-tf probes", 1)
@@ -25,20 +24,20 @@ def inspect(
     """Writes the projector's files, the report and `probes.json`, and returns the scores."""
     model, photos = storage.load_captioner(name), dataset.split(split)
     if not isinstance(model, TPGN):
-        raise TpgnError(f"{name}: has no unbinding vectors. Give a TPGN as --model.")
+        raise TpgnError(f"{name}: has no unbinding vectors. Give a TPGN as `model`.")
     model.spec.require_features_of(dataset, name)
     baseline = storage.load_captioner(baseline_name) if baseline_name else None
     if baseline is not None:
         if not isinstance(baseline, WordCaptioner):
-            raise TpgnError(f"{baseline_name}: generates trees. Give a cnn_lstm as --baseline.")
+            raise TpgnError(f"{baseline_name}: generates trees. Give a cnn_lstm as `baseline`.")
         baseline.spec.require_features_of(dataset, str(baseline_name))
     if len(photos) < 2:
-        raise TpgnError(f"{dataset.folder}: the probes need two {split} photos. Try --split=train.")
+        raise TpgnError(f"{dataset.folder}: the probes need two {split} photos. Try `split=train`.")
 
     with files.sole_writer(logdir):
         progress.say(f"Captioning {len(photos):,} photos.")
         features = dataset.features_of(photos)
-        captions = Decoder(model, DecodingOptions.for_model(model.spec.config)).best(features)
+        captions = Decoder(model).best(features)
         generated = Words.of([caption.words for caption in captions], range(len(photos)))
         human = Words.of(
             [tokens.split(" ") for photo in photos for tokens in photo.tokens],

@@ -5,8 +5,8 @@ from pathlib import Path
 from tpgn_tf.data.dataset import Dataset
 from tpgn_tf.inspection import clusters, projector, vectors
 from tpgn_tf.inspection.words import Words
-from tpgn_tf.models.captioner import SentenceModel
-from tpgn_tf.models.tpgn import TPGN
+from tpgn_tf.models.base import SentenceModel
+from tpgn_tf.models.tpgn.model import TPGN
 
 _PHOTOS = 64
 

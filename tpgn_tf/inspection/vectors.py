@@ -12,8 +12,9 @@ import numpy as np
 import tensorflow as tf
 
 from tpgn_tf.inspection.words import Words
+from tpgn_tf.models import weights
 from tpgn_tf.models.examples import Ragged
-from tpgn_tf.models.tpgn import TPGN
+from tpgn_tf.models.tpgn.model import TPGN
 from tpgn_tf.models.word_captioner import WordCaptioner
 
 _BATCH_SIZE = 256
@@ -33,8 +34,8 @@ def hidden(model: WordCaptioner, features: np.ndarray, words: Words) -> np.ndarr
 def untrained_twin(model: TPGN, seed: int) -> TPGN:
     """A TPGN with the same GloVe tables and feature scale, and every trained weight drawn anew."""
     keras.utils.set_random_seed(seed)
-    twin, trained = TPGN(model.spec), model.named_weights()
-    for name, weight in twin.named_weights().items():
+    twin, trained = type(model)(model.spec).completed(), weights.named(model)
+    for name, weight in weights.named(twin).items():
         if not weight.trainable:
             weight.assign(trained[name])
     return twin

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import textblob.en
 
-from tpgn_tf.data.tokenizer import detokenize
+from tpgn_tf.text.tokenizer import detokenize
 
 PARTS_OF_SPEECH = (
     *("determiner", "adjective", "noun", "verb", "preposition"),

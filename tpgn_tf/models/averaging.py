@@ -5,25 +5,25 @@ from collections.abc import Sequence
 import numpy as np
 
 from tpgn_tf.errors import TpgnError
-from tpgn_tf.models import storage
-from tpgn_tf.models.captioner import SentenceModel
+from tpgn_tf.models import storage, weights
+from tpgn_tf.models.base import SentenceModel
 
 
 def average(names: Sequence[str]) -> SentenceModel:
     """The mean of models that differ only in what they learned, with the first one's settings."""
     first = storage.load(names[0])
-    totals = {key: value.astype(np.float64) for key, value in storage.weights_of(first).items()}
+    totals = {key: value.astype(np.float64) for key, value in weights.values(first).items()}
     for name in names[1:]:
         other = storage.load(name)
         if difference := _difference(first, other):
             raise TpgnError(
                 f"{name}: differs from {names[0]} in its {difference}. "
-                "Average runs that were trained with --init_from one model, on the same data."
+                "Average runs that were trained with `init_from` one model, on the same data."
             )
-        for key, value in storage.weights_of(other).items():
+        for key, value in weights.values(other).items():
             totals[key] += value
-    for key, weight in first.named_weights().items():
-        weight.assign((totals[key] / len(names)).astype(weight.dtype))
+    weights.assign(first, {key: total / len(names) for key, total in totals.items()})
+    first.confidence = None  # It was fitted to other weights.
     return first
 
 
@@ -37,9 +37,10 @@ def _makeup(model: SentenceModel) -> dict[str, object]:
     spec = model.spec.to_json()
     return {
         "architecture": model.spec.config.architecture,
+        "cell": spec["config"].get("cell"),
         "backbone": spec["backbone"],
         "vocabulary": spec["words"],
         "rules": spec["rules"],
-        "word vectors": (spec["word_vectors"], model.spec.config.deembedding),
-        "sizes": {key: tuple(weight.shape) for key, weight in model.named_weights().items()},
+        "word vectors": (spec["word_vectors"], spec["config"].get("deembedding")),
+        "sizes": {key: tuple(weight.shape) for key, weight in weights.named(model).items()},
     }

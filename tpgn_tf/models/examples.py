@@ -5,11 +5,20 @@ import itertools
 from collections.abc import Iterable, Sequence
 
 import numpy as np
+import tensorflow as tf
 
 from tpgn_tf.data.dataset import Photo
-from tpgn_tf.data.vocabulary import END, PAD, Vocabulary
+from tpgn_tf.text.vocabulary import END, PAD, Vocabulary
 
 Batch = dict[str, np.ndarray]
+
+
+def batch_signature(batch: Batch) -> dict[str, tf.TensorSpec]:
+    """Describes every batch of this kind. Only the width of the features is fixed."""
+    return {
+        name: tf.TensorSpec([None, a.shape[1]] if name == "features" else [None] * a.ndim, a.dtype)
+        for name, a in batch.items()
+    }
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,7 +49,8 @@ class Examples:
     """Sentences, each with the row of its photo in `features`.
 
     A batch has "features" [batch, width]; "words" [batch, time], the words to predict, padded; and
-    "weights" [batch], by which each sentence's loss is multiplied.
+    "weights" [batch], by which each sentence's loss is multiplied. A sentence without a photo has a
+    row below zero, and features of zero.
     """
 
     def __init__(
@@ -63,8 +73,10 @@ class Examples:
 
     def batch(self, indices: np.ndarray) -> Batch:
         """The examples with these indices."""
+        rows = self.rows[indices]
+        features = np.asarray(self.features[np.maximum(rows, 0)], np.float32)
         return {
-            "features": np.asarray(self.features[self.rows[indices]], np.float32),
+            "features": features * (rows >= 0)[:, None],
             "words": self.words.padded(indices),
             "weights": np.ones(len(indices), np.float32),
         }

@@ -11,37 +11,30 @@ import numpy as np
 from tpgn_tf import files, saved_models
 from tpgn_tf.errors import TpgnError
 from tpgn_tf.formats import Format
-from tpgn_tf.models.autoencoder import SentenceAutoencoder
-from tpgn_tf.models.captioner import Captioner, SentenceModel
-from tpgn_tf.models.cnn_lstm import CNNLSTM
-from tpgn_tf.models.lr import LR
-from tpgn_tf.models.rnn import VanillaRNN
-from tpgn_tf.models.rrnn import RRNN
-from tpgn_tf.models.spec import AUTOENCODER, ModelSpec
-from tpgn_tf.models.tpgn import TPGN
+from tpgn_tf.models import registry, weights
+from tpgn_tf.models.base import Captioner, SentenceModel
+from tpgn_tf.models.confidence import Confidence
+from tpgn_tf.models.spec import ModelSpec
 
-FORMAT = Format("tpgn-tf model", 1)
+FORMAT = Format("tpgn-tf model", 2)
 MODEL_FILE = "model.npz"
 _DESCRIPTION = "description.json"
-_CLASSES = {
-    "tpgn": TPGN,
-    AUTOENCODER: SentenceAutoencoder,
-    "cnn_lstm": CNNLSTM,
-    "rnn": VanillaRNN,
-    "lr": LR,
-    "rrnn_g": RRNN,
-    "rrnn": RRNN,
-}
 
 
 def create(spec: ModelSpec) -> SentenceModel:
     """A model with random weights and empty word tables."""
-    return _CLASSES[spec.config.architecture](spec)
+    return registry.model_class(spec.config.architecture)(spec).completed()
 
 
 def locate(model: str | os.PathLike[str]) -> Path:
     """The file of a run folder or, if there is no such folder, of a bundled model."""
     path, bundle = Path(model), Path(saved_models.__file__).parent
+    if path.suffix in (".keras", ".h5") or (path / "saved_model.pb").is_file():
+        raise TpgnError(
+            f"{path}: only a run folder, its {MODEL_FILE} or a bundled model's name opens here. "
+            "Open a Keras file with keras.models.load_model, after importing tpgn_tf.layers, and "
+            "an export with tf.saved_model.load."
+        )
     for candidate in (path, path / MODEL_FILE, bundle / path.name / MODEL_FILE):
         if candidate.is_file() and (candidate.is_relative_to(path) or path.name == str(model)):
             return candidate
@@ -57,42 +50,47 @@ def name_of(model: str | os.PathLike[str]) -> str:
 
 def save(model: SentenceModel, folder: Path) -> None:
     """Writes the model into a folder, atomically."""
-    write_archive(folder / MODEL_FILE, FORMAT, {"model": model.spec.to_json()}, weights_of(model))
+    arrays = weights.values(model) | (model.confidence.arrays() if model.confidence else {})
+    write_archive(folder / MODEL_FILE, FORMAT, {"model": model.spec.to_json()}, arrays)
 
 
 def load(model: str | os.PathLike[str]) -> SentenceModel:
     """Opens a run folder's best model, or a bundled one."""
     path = locate(model)
-    return restore(*read_archive(path, FORMAT), path)
+    return restore(*read_archive(path, FORMAT), path)[0]
 
 
 def load_captioner(model: str | os.PathLike[str]) -> Captioner:
     """The same, for a use that needs captions of photos."""
     loaded = load(model)
     if not loaded.spec.captions_photos:
-        config = loaded.spec.config
-        if config.architecture == AUTOENCODER:
-            cause = f"is only pretrained. Continue with `tpgn train --init_from={model}`"
-        else:
-            cause = "sees no photo or has no words. `tpgn evaluate` gives its perplexity"
+        cause = loaded.spec.config.why_no_captions.format(model=model)
+        cause = cause or "sees no photo. `tpgn evaluate` gives its perplexity"
         raise TpgnError(f"{model}: cannot caption photos, since it {cause}.")
     return loaded
 
 
-def weights_of(model: SentenceModel) -> dict[str, np.ndarray]:
-    """A copy of the weights, by name."""
-    return {name: weight.numpy() for name, weight in model.named_weights().items()}
-
-
-def restore(description: dict[str, Any], arrays: dict[str, np.ndarray], source: Path) -> Any:
-    """Builds the model that an archive holds."""
+def restore(
+    description: dict[str, Any], arrays: dict[str, np.ndarray], source: Path
+) -> tuple[SentenceModel, dict[str, np.ndarray]]:
+    """Builds the model that an archive holds, and gives the arrays under today's names."""
     try:
         model = create(ModelSpec.from_json(description["model"]))
-        for name, weight in model.named_weights().items():
-            weight.assign(arrays[name])
-    except (KeyError, TypeError, ValueError) as error:
+    except TpgnError as error:
+        raise TpgnError(f"{source}: {error}") from None
+    except (KeyError, TypeError) as error:
         raise _damaged(source, error) from None
-    return model
+    try:
+        if description["format_version"] == 1:
+            arrays = weights.renamed_from_version_1(model, arrays)
+        weights.assign(model, arrays)
+        model.confidence = Confidence.from_arrays(arrays)
+    except (KeyError, ValueError) as error:
+        raise TpgnError(
+            f"{source}: its weights do not fit a {model.name} ({error!s:.100}). If you have "
+            "changed its cell or architecture, undo that; or else restore the file from a copy."
+        ) from None
+    return model, arrays
 
 
 def write_archive(

@@ -4,9 +4,9 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from tpgn_tf.data.vocabulary import END, PAD, START, UNKNOWN
-from tpgn_tf.models.captioner import FORBIDDEN, Captioner, Surprisal, dropout, log_shares
+from tpgn_tf.models.base import FORBIDDEN, Captioner, Surprisal, dropout, log_shares
 from tpgn_tf.models.examples import Examples
+from tpgn_tf.text.vocabulary import END, PAD, START, UNKNOWN
 
 
 class WordState(NamedTuple):
@@ -35,24 +35,38 @@ def real_words(values: Any, words: Any) -> tf.Tensor:
 
 
 class WordCaptioner(Captioner):
-    """A captioner whose actions are words, the last of them the end token."""
+    """A captioner that writes from left to right, and ends with the end token.
 
-    @property
-    def readout(self) -> Any:
-        """The layer that maps an output to logits."""
-        raise NotImplementedError
+    A subclass makes its layers in `__init__(self, spec)`, and defines `first_memory` and
+    `read_word`. A memory is any nest of tensors whose first axis is the row.
 
-    def outputs(self, features: Any, words: Any, seed: Any = None) -> tf.Tensor:
-        """What `readout` predicts each real word from, [real words, width], in reading order."""
-        raise NotImplementedError
+    Attributes:
+      spec: Has `config`, `vocabulary` and `feature_width`.
+      readout: The subclass's layer that maps an output to the logits of the vocabulary.
+    """
 
-    def first_memory(self, features: Any) -> Any:
-        """The memory before the start token."""
+    def first_memory(self, features: Any, seed: Any = None) -> Any:
+        """The memory before the start token. In training there is a `seed`, for dropout."""
         raise NotImplementedError
 
     def read_word(self, word: Any, memory: Any) -> tuple[tf.Tensor, Any]:
         """One step of the recurrence: the output and the new memory."""
         raise NotImplementedError
+
+    def outputs(self, features: Any, words: Any, seed: Any = None) -> tf.Tensor:
+        """What `readout` predicts each real word from, [real words, width], in reading order.
+
+        It repeats `read_word`. A subclass may do the same with an RNN layer.
+        """
+        inputs = tf.transpose(previous_words(words))
+        first = self.read_word(inputs[0], self.first_memory(features, seed))
+        last_fed = tf.concat([inputs[1:], inputs[:1]], 0)  # A scan cannot be empty.
+        later, _ = tf.scan(lambda last, word: self.read_word(word, last[1]), last_fed, first)
+        return real_words(tf.transpose(tf.concat([first[0][None], later], 0), [1, 0, 2]), words)
+
+    def run_once(self) -> None:
+        memory = self.first_memory(tf.zeros([1, self.spec.feature_width]))
+        self.readout(self.read_word(tf.constant([START]), memory)[0])
 
     def call(self, inputs: Any) -> tf.Tensor:
         """Maps features [batch, width] and words [batch, time] to the logits of those words."""
@@ -70,7 +84,8 @@ class WordCaptioner(Captioner):
         return {"words": word_surprisal(logits, batch["words"])}
 
     def start_from_counts(self, examples: Examples) -> None:
-        self.readout.bias.assign(log_shares(examples.words.values, len(self.spec.vocabulary)))
+        if getattr(self.readout, "bias", None) is not None:
+            self.readout.bias.assign(log_shares(examples.words.values, len(self.spec.vocabulary)))
 
     def max_actions(self, max_length: int) -> int:
         return max_length

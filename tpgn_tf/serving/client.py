@@ -12,10 +12,10 @@ from typing import Any
 import requests
 from requests.adapters import HTTPAdapter, Retry
 
-import tpgn_tf
 from tpgn_tf.caption import Caption
-from tpgn_tf.data.photos import read_photo
+from tpgn_tf.data.photos.photo_reader import read_photo
 from tpgn_tf.errors import TpgnError
+from tpgn_tf.saved_models import DEFAULT_MODEL
 from tpgn_tf.serving.contract import MAX_BATCH_SIZE, MAX_PIXELS
 
 _PHOTOS_PER_REQUEST = MAX_BATCH_SIZE // 2
@@ -29,10 +29,10 @@ def predict_url(url: str) -> str:
     except ValueError:
         valid = False
     if not valid:
-        raise TpgnError(f"--server={url} is no URL. Write http://HOST:8501/v1/models/NAME.")
+        raise TpgnError(f"`server={url}` is no URL. Write http://HOST:8501/v1/models/NAME.")
     path = parts.path.rstrip("/").removesuffix(":predict")
     if "/v1/models/" not in path:
-        path += f"/v1/models/{tpgn_tf.DEFAULT_MODEL}"
+        path += f"/v1/models/{DEFAULT_MODEL}"
     return parts._replace(path=f"{path}:predict").geturl()
 
 
@@ -85,7 +85,7 @@ class Client:
             )
             raise TpgnError(
                 f"{self._shown}: {cause}, after {self._retries + 1} tries. Check that the server "
-                "runs and that this is its REST port, or raise --timeout."
+                "runs and that this is its REST port, or raise `timeout`."
             ) from None
         try:
             reply = response.json()
@@ -99,7 +99,9 @@ class Client:
 
 
 def _caption(row: dict[str, Any]) -> Caption:
-    return Caption(str(row["caption"]), float(row["log_prob"]), tree=row.get("tree"))
+    text, log_prob = str(row["caption"]), float(row["log_prob"])
+    unfitted = math.exp(log_prob / (len(text.split()) + 1))  # For an export that has no confidence.
+    return Caption(text, log_prob, (), row.get("tree"), float(row.get("confidence", unfitted)))
 
 
 def _encode(photo: Path) -> bytes | TpgnError:

@@ -12,13 +12,13 @@ from PIL import Image
 from tensorflow_serving.apis import prediction_log_pb2
 
 from tpgn_tf import files
-from tpgn_tf.data.backbone_spec import EXTERNAL
 from tpgn_tf.decoding.decoder import Decoder
 from tpgn_tf.decoding.options import DecodingOptions
-from tpgn_tf.models.captioner import Captioner
+from tpgn_tf.models.base import Captioner
 from tpgn_tf.serving.contract import MAX_BATCH_SIZE
 from tpgn_tf.serving.signatures import Signatures
 from tpgn_tf.vision.backbone import Backbone
+from tpgn_tf.vision.backbone_spec import EXTERNAL
 
 WARMUP_FILE = "assets.extra/tf_serving_warmup_requests"
 BATCHING_FILE = "batching.config"
@@ -40,7 +40,7 @@ def export(
     """
     spec = model.spec.backbone
     backbone = None if spec.name == EXTERNAL else Backbone(spec, backbone_path)
-    signatures = Signatures(Decoder(model, options), backbone).all()
+    signatures = Signatures(Decoder(model), options, backbone).all()
     archive = keras.export.ExportArchive()
     for layer in [model, backbone.network] if backbone else [model]:
         archive.track(layer)

@@ -5,11 +5,12 @@ from typing import Any
 
 import tensorflow as tf
 
-from tpgn_tf.data.vocabulary import PAD, UNKNOWN
 from tpgn_tf.decoding.decoder import Decoder
-from tpgn_tf.models.tpgn import TPGN
+from tpgn_tf.decoding.options import DecodingOptions
+from tpgn_tf.models.tpgn.model import TPGN
 from tpgn_tf.serving import text
 from tpgn_tf.serving.photo_decoding import decode_batch
+from tpgn_tf.text.vocabulary import PAD, UNKNOWN
 from tpgn_tf.vision.backbone import Backbone
 
 NOT_FINITE = "the features are not all finite numbers"
@@ -20,8 +21,11 @@ Outputs = dict[str, tf.Tensor]
 class Signatures:
     """Builds the graphs. With no backbone, `serving_default` and `explain` take features."""
 
-    def __init__(self, decoder: Decoder, backbone: Backbone | None) -> None:
+    def __init__(
+        self, decoder: Decoder, options: DecodingOptions, backbone: Backbone | None
+    ) -> None:
         self._decoder, self._backbone, self._spec = decoder, backbone, decoder.model.spec
+        self._options = options
 
     def all(self) -> dict[str, tuple[Callable[[Any], Outputs], tf.TensorSpec]]:
         """Each signature's function and input, by name."""
@@ -52,15 +56,16 @@ class Signatures:
 
     def _answer(self, features: Any, errors: Any, explain: bool) -> Outputs:
         """A row with an error has empty strings and zeros everywhere else."""
-        found, good = self._decoder.search(features), errors == ""
+        found, good = self._decoder.search(features, self._options), errors == ""
         actions = tf.where(good[:, None], found.actions[:, 0], PAD)
         outputs = {
             "caption": text.captions(self._spec, actions),
             "log_prob": tf.where(good, found.log_probs[:, 0], 0.0),
+            "confidence": tf.where(good, self._decoder.confidence(features, found)[:, 0], 0.0),
             "error": errors,
         }
         if self._spec.grammar:
-            outputs["tree"] = text.trees(self._spec, actions, self._decoder.options.max_length)
+            outputs["tree"] = text.trees(self._spec, actions, self._options.max_length)
         if explain:
             # The finished caption is read again, so no reordering of beams can misplace a vector.
             words = tf.where(actions > UNKNOWN, actions, PAD)

@@ -4,12 +4,12 @@ from typing import Any
 
 import tensorflow as tf
 
-from tpgn_tf.data.tokenizer import DETOKENIZING_RULES
-from tpgn_tf.data.vocabulary import SPECIAL_TOKENS
 from tpgn_tf.grammar.rules import EOP
 from tpgn_tf.grammar.tree import escape
-from tpgn_tf.models import tree_stack
+from tpgn_tf.models.rrnn import tree_stack
 from tpgn_tf.models.spec import ModelSpec
+from tpgn_tf.text.tokenizer import DETOKENIZING_RULES
+from tpgn_tf.text.vocabulary import SPECIAL_TOKENS
 
 
 def words(spec: ModelSpec, actions: Any) -> tf.Tensor:

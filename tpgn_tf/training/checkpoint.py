@@ -2,18 +2,16 @@
 
 import dataclasses
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from tpgn_tf.errors import TpgnError
 from tpgn_tf.formats import Format
-from tpgn_tf.models import storage
-from tpgn_tf.models.spec import ModelSpec
-from tpgn_tf.training.config import EXTENDABLE, TrainConfig
+from tpgn_tf.models import storage, weights
+from tpgn_tf.models.base import SentenceModel
+from tpgn_tf.training.config import TrainConfig
 from tpgn_tf.training.history import History
 
-FORMAT = Format("tpgn-tf checkpoint", 1)
+FORMAT = Format("tpgn-tf checkpoint", 2)
 CHECKPOINT_FILE = "checkpoint.npz"
 
 
@@ -22,42 +20,36 @@ class Checkpoint:
     """A run between two steps.
 
     Attributes:
-      data_digest: Identifies the training examples, on which the order of the data depends.
-      arrays: The model's weights and the optimizer's state.
+      digests: Identify what the run was given: see `run_inputs`.
+      slots: The optimizer's state, once there has been a step.
     """
 
-    spec: ModelSpec
+    model: SentenceModel
     config: TrainConfig
-    history: History
-    data_digest: str
-    arrays: dict[str, np.ndarray]
+    history: History = dataclasses.field(default_factory=History)
+    digests: dict[str, str] = dataclasses.field(default_factory=dict)
+    slots: dict[str, np.ndarray] = dataclasses.field(default_factory=dict)
 
     @classmethod
     def read(cls, run_dir: Path) -> "Checkpoint | None":
         """The folder's checkpoint, if it has one."""
-        if not (run_dir / CHECKPOINT_FILE).exists():
+        if not (path := run_dir / CHECKPOINT_FILE).exists():
             return None
-        content, arrays = storage.read_archive(run_dir / CHECKPOINT_FILE, FORMAT)
-        spec, config = ModelSpec.from_json(content["model"]), TrainConfig(**content["training"])
-        return cls(spec, config, History(**content["history"]), content["data_digest"], arrays)
+        content, arrays = storage.read_archive(path, FORMAT)
+        model, arrays = storage.restore(content, arrays, path)
+        digests = content.get("digests") or {"captions": content["data_digest"]}
+        slots = {name: arrays[name] for name in arrays.keys() - weights.named(model).keys()}
+        config, history = TrainConfig(**content["training"]), History(**content["history"])
+        return cls(model, config, history, digests, slots)
 
     def write(self, run_dir: Path) -> None:
+        """Replaces the folder's checkpoint, unless a value is not finite."""
         content = {
-            "model": self.spec.to_json(),
+            "model": self.model.spec.to_json(),
             "training": dataclasses.asdict(self.config),
             "history": dataclasses.asdict(self.history),
-            "data_digest": self.data_digest,
+            "digests": self.digests,
         }
-        storage.write_archive(run_dir / CHECKPOINT_FILE, FORMAT, content, self.arrays)
-
-    def resumed_config(self, settings: dict[str, Any], run_dir: Path) -> TrainConfig:
-        """The run's own settings, with a new limit if one is given. Other changes are refused."""
-        stored = dataclasses.asdict(self.spec.config) | dataclasses.asdict(self.config)
-        for name, value in settings.items():
-            if name not in EXTENDABLE and value != stored[name]:
-                raise TpgnError(
-                    f"{run_dir}: this run began with --{name}={stored[name]}, not {value}. Use "
-                    "the same value to resume it, or choose another --run_dir."
-                )
-        limits = {name: settings[name] for name in EXTENDABLE if name in settings}
-        return dataclasses.replace(self.config, **limits)
+        arrays = weights.values(self.model) | self.slots
+        if all(np.isfinite(array).all() for array in arrays.values()):
+            storage.write_archive(run_dir / CHECKPOINT_FILE, FORMAT, content, arrays)

@@ -1,5 +1,6 @@
 """Where training runs: one device, this machine's GPUs, or the machines in `TF_CONFIG`."""
 
+import functools
 import json
 import os
 from collections.abc import Sequence
@@ -13,8 +14,7 @@ from tpgn_tf.errors import TpgnError
 def choose_strategy() -> Any:
     """Call this before any other use of TensorFlow's devices."""
     if os.environ.get("TF_CONFIG"):
-        _check_cluster(os.environ["TF_CONFIG"])
-        return tf.distribute.MultiWorkerMirroredStrategy()
+        return _cluster(os.environ["TF_CONFIG"])
     if len(tf.config.list_physical_devices("GPU")) > 1:
         return tf.distribute.MirroredStrategy()
     return tf.distribute.get_strategy()
@@ -43,7 +43,8 @@ def from_chief(strategy: Any, values: Sequence[float]) -> list[float]:
     return strategy.reduce("SUM", each, axis=None).numpy().tolist()
 
 
-def _check_cluster(text: str) -> None:
+@functools.cache  # A process joins its cluster once.
+def _cluster(text: str) -> Any:
     try:
         config = json.loads(text)
         addresses = config["cluster"][config["task"]["type"]]
@@ -56,3 +57,4 @@ def _check_cluster(text: str) -> None:
             'TF_CONFIG must be JSON such as {"cluster": {"worker": ["host1:2222", "host2:2222"]}, '
             '"task": {"type": "worker", "index": 0}}, with an index that is in the list.'
         )
+    return tf.distribute.MultiWorkerMirroredStrategy()

@@ -45,11 +45,11 @@ class History:
         """Why the run is over, if it is."""
         done = len(self.epochs)
         if done >= config.epochs:
-            return f"it has run {done} epochs (--epochs)"
+            return f"it has run {done} epochs (`epochs`)"
         if config.schedule == "halving" and self._halvings() >= _HALVINGS:
             return f"the learning rate has been halved {_HALVINGS} times"
         if done and config.patience and done - 1 - self.best_epoch(config) >= config.patience:
-            return f"{config.patience} epochs brought no improvement (--patience)"
+            return f"{config.patience} epochs brought no improvement (`patience`)"
         return None
 
     def _halvings(self) -> int:

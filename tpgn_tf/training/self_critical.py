@@ -1,16 +1,19 @@
 """Rennie et al., "Self-critical Sequence Training for Image Captioning"."""
 
+import functools
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from tpgn_tf.data.dataset import Photo
-from tpgn_tf.data.vocabulary import END, SPECIAL_TOKENS
+from tpgn_tf.data.features.drawn_features import TrainingFeatures
 from tpgn_tf.decoding.decoder import Decoder
 from tpgn_tf.decoding.options import DecodingOptions
-from tpgn_tf.metrics.cider import CiderD
-from tpgn_tf.models.captioner import Captioner
+from tpgn_tf.evaluation.cider import CiderD
+from tpgn_tf.models.base import Captioner
 from tpgn_tf.models.examples import Batch
+from tpgn_tf.text.vocabulary import END, SPECIAL_TOKENS
 from tpgn_tf.training.config import TrainConfig
 from tpgn_tf.training.validation import scored_tokens
 
@@ -28,23 +31,26 @@ class SelfCritical:
 
     The batch is marked "sampled", so that it is scored without the tokens that are never drawn: the
     model could otherwise escape every penalty by predicting those.
+
+    It has the attributes of `TeacherForcing`, but an epoch goes over photos.
     """
 
     def __init__(
-        self, model: Captioner, features: np.ndarray, photos: Sequence[Photo], config: TrainConfig
+        self,
+        model: Captioner,
+        features: TrainingFeatures,
+        photos: Sequence[Photo],
+        config: TrainConfig,
     ) -> None:
-        self._features, self._rows = features, np.array([photo.row for photo in photos])
-        self._config, self._tokens = config, model.spec.vocabulary.tokens
-
-        def decoder(**options: object) -> Decoder:
-            return Decoder(model, DecodingOptions.for_model(model.spec.config, **options))
-
-        self._sampler = decoder(decoder="sample")
-        self._greedy = decoder(decoder="sample", top_k=1)
-        self._beam = decoder(beam_size=config.samples)
-        end = SPECIAL_TOKENS[END]
+        self.rows, self.lengths = np.array([photo.row for photo in photos]), np.zeros(len(photos))
+        self.batch_size = max(1, config.batch_size // config.samples)
+        self._features, self._config = features, config
+        self._decoder, self._tokens = Decoder(model), model.spec.vocabulary.tokens
+        self._options = functools.partial(DecodingOptions.for_model, model.spec)
+        self._steps = model.max_actions(model.spec.config.max_length)
         self._cider = CiderD(
-            [[[*scored_tokens(t.split(" ")), end] for t in photo.tokens] for photo in photos]
+            [photo.tokens for photo in photos],
+            lambda tokens: [*scored_tokens(tokens.split(" ")), SPECIAL_TOKENS[END]],
         )
 
     def reward(self, photo: int, words: np.ndarray) -> float:
@@ -53,17 +59,16 @@ class SelfCritical:
 
     def batch(self, photos: np.ndarray, seed: Sequence[int]) -> Batch:
         """Samples captions for the photos with these indices."""
-        features = np.asarray(self._features[self._rows[photos]], np.float32)
-        steps, each = self._sampler.steps, self._config.samples
-        repeated = features.repeat(each, axis=0)
-        draws = np.random.default_rng([*seed, photos[0]]).random((len(repeated), steps), np.float32)
+        features, each = self._features(self.rows[photos], seed), self._config.samples
+        repeated, random = features.repeat(each, axis=0), np.random.default_rng([*seed, photos[0]])
+        draws = random.random((len(repeated), self._steps), np.float32)
         if self._config.candidates == "beam":
-            words = self._beam.compiled_search(features).actions.numpy().reshape(-1, steps)
+            words = self._search(features, None, beam_size=each)
         else:
-            words = self._sampler.draw(repeated, draws).actions.numpy()[:, 0]
+            words = self._search(repeated, draws, decoder="sample")
         rewards = np.reshape(list(map(self.reward, photos.repeat(each), words)), (-1, each))
         if self._config.baseline == "greedy":
-            greedy = self._greedy.draw(features, draws[::each]).actions.numpy()[:, 0]
+            greedy = self._search(features, draws[::each], decoder="sample", top_k=1)
             baseline = np.array(list(map(self.reward, photos, greedy)))[:, None]
         else:
             baseline = (rewards.sum(axis=1, keepdims=True) - rewards) / (each - 1)
@@ -73,3 +78,7 @@ class SelfCritical:
             "weights": (rewards - baseline).astype(np.float32).ravel(),
             "sampled": np.ones(len(words), bool),
         }
+
+    def _search(self, features: np.ndarray, draws: Any, **options: Any) -> np.ndarray:
+        found = self._decoder.search(features, self._options(**options), draws)
+        return found.actions.numpy().reshape(-1, self._steps)

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tpgn_tf.models.captioner import SentenceModel
-from tpgn_tf.models.examples import Batch
+from tpgn_tf.models import weights
+from tpgn_tf.models.base import SentenceModel
+from tpgn_tf.models.examples import Batch, batch_signature
 from tpgn_tf.training import distribution
 from tpgn_tf.training.config import TrainConfig
 from tpgn_tf.training.optimizer import Optimizer
@@ -17,14 +18,6 @@ from tpgn_tf.training.optimizer import Optimizer
 warnings.filterwarnings("ignore", "Converting sparse IndexedSlices")
 
 _STREAMS = 8  # Dropout seeds kept apart for each replica.
-
-
-def batch_signature(batch: Batch) -> dict[str, tf.TensorSpec]:
-    """Describes every batch of this kind. Only the width of the features is fixed."""
-    return {
-        name: tf.TensorSpec([None, a.shape[1]] if name == "features" else [None] * a.ndim, a.dtype)
-        for name, a in batch.items()
-    }
 
 
 def weighted_loss(model: SentenceModel, batch: dict[str, Any], seed: Any = None) -> tf.Tensor:
@@ -48,9 +41,9 @@ class TrainStep:
         self._words_per_batch = words_per_batch
         self._replicas = distribution.local_replicas(strategy)
         self._compiled: Any = None
-        weights = {name: w.value for name, w in model.named_weights().items() if w.trainable}
+        trained = {name: w.value for name, w in weights.named(model).items() if w.trainable}
         with strategy.scope():
-            self.optimizer = Optimizer(weights, config)
+            self.optimizer = Optimizer(trained, config)
 
     def __call__(
         self, collate: Callable[[np.ndarray], Batch], indices: np.ndarray, rate: float, step: int
@@ -90,5 +83,7 @@ class TrainStep:
         with tf.GradientTape() as tape:
             loss = weighted_loss(self._model, batch, seed)
             mean = loss / self._words_per_batch
-        gradients = tape.gradient(mean, list(self.optimizer.weights.values()))
+        gradients = tape.gradient(
+            mean, list(self.optimizer.weights.values()), unconnected_gradients="zero"
+        )
         return loss, [tf.convert_to_tensor(gradient) for gradient in gradients]

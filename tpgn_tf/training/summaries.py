@@ -8,6 +8,7 @@ from pathlib import Path
 import tensorflow as tf
 
 from tpgn_tf.formats import Format
+from tpgn_tf.models import registry
 from tpgn_tf.training.config import TrainConfig
 from tpgn_tf.training.history import History
 from tpgn_tf.training.validation import Validation
@@ -45,8 +46,10 @@ class Summaries:
                 table = ["Photo|Caption|A reference", "---|---|---", *rows]
                 tf.summary.text("validation/captions", "\n".join(table))
         self._writer.flush()
+        # Programs read the same keys from every run, so other architectures' defaults stand too.
+        unused = {name: field.default for name, field in registry.fields().items()}
         content = {
-            "model": dataclasses.asdict(validation.model.spec.config),
+            "model": unused | dataclasses.asdict(validation.model.spec.config),
             "training": dataclasses.asdict(config),
             "best_epoch": history.best_epoch(config) + 1,
             "epochs": history.epochs,

@@ -10,16 +10,19 @@ from typing import Any
 import numpy as np
 
 from tpgn_tf import progress
+from tpgn_tf.data import order
 from tpgn_tf.data.dataset import Dataset
+from tpgn_tf.data.features.drawn_features import TrainingFeatures
 from tpgn_tf.errors import TpgnError
-from tpgn_tf.models import storage
-from tpgn_tf.models.captioner import SentenceModel
+from tpgn_tf.models import storage, weights
+from tpgn_tf.models.base import SentenceModel
 from tpgn_tf.models.examples import Batch, Examples
-from tpgn_tf.training import distribution, order
+from tpgn_tf.training import distribution
 from tpgn_tf.training.checkpoint import Checkpoint
 from tpgn_tf.training.self_critical import SelfCritical
 from tpgn_tf.training.step import TrainStep
 from tpgn_tf.training.summaries import Summaries
+from tpgn_tf.training.teacher_forcing import TeacherForcing
 from tpgn_tf.training.validation import Validation
 
 EpochHook = Callable[[SentenceModel, int], None]
@@ -51,23 +54,21 @@ class Trainer:
         self._examples, self._run_dir, self._strategy = examples, run_dir, strategy
         self._checkpoint_seconds, self._on_epoch = checkpoint_seconds, on_epoch
         self._chief = distribution.is_chief(strategy)
-        with strategy.scope():
-            self._model = storage.restore({"model": start.spec.to_json()}, start.arrays, run_dir)
-
-        config = self._config
-        self._lengths, self._batch_size = examples.words.lengths, config.batch_size
-        self._words_per_batch = float(self._lengths.mean()) * min(config.batch_size, len(examples))
+        self._model, config = start.model, start.config
+        lengths = examples.words.lengths
+        self._words_per_batch = float(lengths.mean()) * min(config.batch_size, len(examples))
         self._step = TrainStep(self._model, config, strategy, self._words_per_batch)
         if start.history.step:
-            self._step.optimizer.restore(start.arrays)
-        self._critic = None
-        if config.objective == "self_critical":  # An epoch goes over photos, not captions.
-            photos = dataset.split("train")
-            self._critic = SelfCritical(self._model, dataset.features, photos, config)
-            self._lengths = np.zeros(len(photos))
-            self._batch_size = max(1, config.batch_size // config.samples)
+            self._step.optimizer.restore(start.slots)
+        draw = self._model.spec.captions_photos and config.text_share and examples.rows.min() < 0
+        features = TrainingFeatures(dataset, draw)
+        self._objective: TeacherForcing | SelfCritical
+        if config.objective == "self_critical":
+            self._objective = SelfCritical(self._model, features, dataset.training_photos(), config)
+        else:
+            self._objective = TeacherForcing(examples, features, config.batch_size)
         if self._chief:
-            self._validation = Validation(start.spec, dataset)
+            self._validation = Validation(type(self._model)(self._model.spec).completed(), dataset)
             self._summaries = Summaries(run_dir)
 
     def run(self) -> None:
@@ -82,13 +83,13 @@ class Trainer:
                 self._record_epoch()
 
     def _collate(self, indices: np.ndarray) -> Batch:
-        if self._critic:
-            return self._critic.batch(indices, [self._config.seed, self._history.step])
-        return self._examples.batch(indices)
+        return self._objective.batch(indices, [self._config.seed, self._history.step])
 
     def _train_epoch(self) -> float:
         config, history, epoch = self._config, self._history, len(self._history.epochs)
-        batches = order.epoch_batches(self._lengths, self._batch_size, config.seed, epoch)
+        lengths, size = self._objective.lengths, self._objective.batch_size
+        items = order.epoch_items(self._objective.rows, config.text_share, config.seed, epoch)
+        batches = [items[b] for b in order.epoch_batches(lengths[items], size, config.seed, epoch)]
         rate, saved_at = history.learning_rate(config), time.monotonic()
         bar = functools.partial(progress.bar, total=len(batches), unit="batch", leave=False)
         for indices in bar(
@@ -104,19 +105,20 @@ class Trainer:
             if not self._chief:
                 continue
             if history.step % _STEPS_PER_SUMMARY == 1:
-                words = self._lengths[indices].sum() or self._words_per_batch
+                words = lengths[indices].sum() or self._words_per_batch
                 values = {"loss": loss / words, "gradient_norm": norm, "learning_rate": rate}
                 self._summaries.scalars("train", values, history.step)
             if time.monotonic() - saved_at >= self._checkpoint_seconds:
                 self._save_checkpoint()
                 saved_at = time.monotonic()
-        return history.loss / len(self._examples.words.values)
+        return history.loss / int(lengths[items].sum() or len(self._examples.words.values))
 
     def _validate(self) -> dict[str, float]:
         scores = {}
         if self._chief:
-            weights = storage.weights_of(self._model) | self._step.optimizer.averages()
-            scores = self._validation(weights)
+            averaged = weights.values(self._model) | self._step.optimizer.averages()
+            weights.assign(self._validation.model, averaged)
+            scores = self._validation()
         deciding = [scores.get("loss", 0.0), scores.get("cider", 0.0)]
         loss, cider = distribution.from_chief(self._strategy, deciding)
         self._require_finite(loss)
@@ -136,14 +138,13 @@ class Trainer:
         progress.say(f"epoch {epoch}  {figures}{'  (best)' if is_best else ''}")
 
     def _save_checkpoint(self) -> None:
-        self._state.arrays = storage.weights_of(self._model) | self._step.optimizer.state()
-        if all(np.isfinite(array).all() for array in self._state.arrays.values()):
-            self._state.write(self._run_dir)
+        self._state.slots = self._step.optimizer.state()
+        self._state.write(self._run_dir)
 
     def _require_finite(self, value: float) -> None:
         if not math.isfinite(value):
             raise TpgnError(
                 f"{self._run_dir}: the loss is not finite at step {self._history.step + 1}. The "
-                "last good checkpoint and the best model are kept. Try a lower --learning_rate "
-                "in a new --run_dir."
+                "last good checkpoint and the best model are kept. Try a lower `learning_rate` "
+                "in a new `run_dir`."
             )

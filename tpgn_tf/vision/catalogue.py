@@ -4,8 +4,8 @@ import dataclasses
 import hashlib
 from pathlib import Path
 
-from tpgn_tf.data.backbone_spec import BackboneSpec
 from tpgn_tf.errors import TpgnError
+from tpgn_tf.vision.backbone_spec import BackboneSpec
 
 DEFAULT_BACKBONE = "resnet50"
 RESNET152_HANDLE = "https://tfhub.dev/google/imagenet/resnet_v1_152/feature_vector/5"
@@ -37,16 +37,15 @@ BUILT_IN = {
 
 
 def resolve(name: str, size: int | None = None) -> BackboneSpec:
-    """Reads `--backbone`: a built-in name, a TensorFlow Hub handle or a SavedModel's folder.
+    """Reads a backbone's name: a built-in name, a TensorFlow Hub handle or a SavedModel's folder.
 
     Args:
-      name: The flag's value.
       size: The side of the input, for a hub handle or SavedModel that does not take 224.
     """
     aliases = {repo: alias for alias, repo in HUGGING_FACE_REPOS.items()}
     if spec := BUILT_IN.get(aliases.get(name, name)):
         if size not in (None, spec.size):
-            raise TpgnError(f"{name} takes {spec.size} pixels. Leave out --image_size.")
+            raise TpgnError(f"{name} takes {spec.size} pixels. Leave out `image_size`.")
         return spec
     if name.startswith(("https://", "http://", "gs://")):
         spec = BackboneSpec(name)
@@ -54,7 +53,7 @@ def resolve(name: str, size: int | None = None) -> BackboneSpec:
         spec = BackboneSpec(str(Path(name).resolve()), saved_model_digest(Path(name)))
     else:
         raise TpgnError(
-            f"--backbone={name} is neither a TensorFlow Hub URL, nor a folder with a "
+            f"`backbone={name}` is neither a TensorFlow Hub URL, nor a folder with a "
             f"saved_model.pb, nor one of {', '.join(BUILT_IN)}."
         )
     return dataclasses.replace(spec, size=size or spec.size)

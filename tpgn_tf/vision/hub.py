@@ -25,7 +25,7 @@ class HubBackbone(keras.layers.Layer):
         except Exception as error:  # The hub passes on whatever its downloader or loader raised.
             raise TpgnError(
                 f"The backbone {handle} could not be loaded ({str(error).strip()[:200]}). Unpack "
-                "its SavedModel into a folder, and point at that with --backbone_path=DIR."
+                "its SavedModel into a folder, and point at that with `backbone_path=DIR`."
             ) from None
         self.handle = handle
         self.built = True
@@ -43,7 +43,7 @@ class HubBackbone(keras.layers.Layer):
         except (KeyError, TypeError, ValueError, tf.errors.InvalidArgumentError):
             raise TpgnError(
                 f"The backbone {self.handle} does not map a batch of {pixels.shape[1]}-pixel RGB "
-                "photos to one feature vector each. If it takes another size, set --image_size."
+                "photos to one feature vector each. If it takes another size, set `image_size`."
             ) from None
 
 

@@ -18,7 +18,7 @@ def vgg16_fc7(local_copy: Path | None) -> keras.Model:
             vgg = keras.applications.VGG16(weights=str(local_copy or "imagenet"))
     except Exception as error:  # Keras raises a bare Exception when a download fails.
         raise TpgnError(
-            f"VGG-16's weights could not be loaded ({str(error)[:200]}). Point --backbone_path "
+            f"VGG-16's weights could not be loaded ({str(error)[:200]}). Point `backbone_path` "
             f"at a copy of Keras's {_FILE}."
         ) from None
     fc7 = keras.Model(vgg.input, vgg.get_layer("fc2").output)

@@ -10,9 +10,9 @@ import keras
 import numpy as np
 import safetensors
 
-from tpgn_tf.data.backbone_spec import BackboneSpec
 from tpgn_tf.errors import TpgnError
 from tpgn_tf.vision import catalogue
+from tpgn_tf.vision.backbone_spec import BackboneSpec
 
 _FILE = "model.safetensors"
 
@@ -44,7 +44,7 @@ def published(spec: BackboneSpec, local_copy: Path | None) -> Iterator[Any]:
             yield tensors
     except (OSError, safetensors.SafetensorError) as error:
         raise TpgnError(
-            f"{path}: not the weights of {repo} ({error}). Point --backbone_path at a copy of "
+            f"{path}: not the weights of {repo} ({error}). Point `backbone_path` at a copy of "
             f"{_address(repo, spec.revision)}"
         ) from None
 
@@ -63,5 +63,5 @@ def _fetch(repo: str, revision: str) -> Path:
         raise TpgnError(
             f"The backbone's weights, {_FILE} of {repo}, are not cached and could not be "
             f"downloaded ({type(error).__name__}). Fetch {_address(repo, revision)} on another "
-            "machine, and point at the copy with --backbone_path=FILE (backbone_path= in Python)."
+            "machine, and point at the copy with `backbone_path=FILE`."
         ) from None

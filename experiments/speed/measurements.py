@@ -1,0 +1,134 @@
+"""Each measurement, on freshly made models. All go through the code that the commands use."""
+
+import functools
+import io
+import itertools
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from PIL import Image
+
+from tpgn_tf.data import order
+from tpgn_tf.data.dataset import Dataset
+from tpgn_tf.data.features.extraction import extract
+from tpgn_tf.decoding.decoder import Decoder
+from tpgn_tf.decoding.options import DecodingOptions
+from tpgn_tf.experiments.speed.literal import LiteralUnbind
+from tpgn_tf.experiments.speed.timing import rate
+from tpgn_tf.grammar.rules import Grammar
+from tpgn_tf.models import registry, storage
+from tpgn_tf.models.rrnn.tree_examples import trees_of
+from tpgn_tf.models.spec import ModelSpec
+from tpgn_tf.models.tpgn.config import TPGNConfig
+from tpgn_tf.text.vocabulary import END, PAD
+from tpgn_tf.training.config import TrainConfig
+from tpgn_tf.training.step import TrainStep
+from tpgn_tf.vision import catalogue
+from tpgn_tf.vision.backbone import Backbone
+from tpgn_tf.word_vectors.record import WordVectors
+from tpgn_tf.word_vectors.tables import FITTED_WIDTH
+
+_MATRIX_SIDE = 3072
+_SAMPLE_PHOTOS = 2000
+
+
+def step_flops(d: int, embedding: int, vocabulary: int, words: int, distinct: int) -> int:
+    """The floating-point operations in TPGN's decoder's matrix products, for a training step.
+
+    A product is done forwards, once more if its input needs a gradient, and once more if its
+    weight does. The word tables are frozen, and the gates read each distinct word once.
+    """
+    gates = 4 * d**2 + 4 * d
+    recurrent = (d**2 + d) * 4 * d**2 + 4 * d**2 + 4 * d**2  # U and W; w; the small U.
+    unbinding = 2 * d**3
+    each_word = 3 * (recurrent + unbinding) + 2 * vocabulary * d**2
+    return 2 * (words * each_word + distinct * 2 * embedding * gates)
+
+
+def captioner(name: str, data_dir: Path, repeats: int, d: int) -> dict[str, Any]:
+    """Training and beam-3 decoding for "tpgn", "tpgn_literal" or "cnn_lstm"."""
+    dataset, literal = Dataset.open(data_dir), name == "tpgn_literal"
+    cell = LiteralUnbind.__name__ if literal else TPGNConfig.cell
+    config = registry.config({"architecture": name.removesuffix("_literal"), "d": d, "cell": cell})
+    width = dataset.features.shape[1]
+    vectors = WordVectors(FITTED_WIDTH + TPGNConfig.context_width)
+    spec = ModelSpec(config, dataset.vocabulary, dataset.backbone, width, vectors)
+    model = storage.create(spec)
+    photos = dataset.split("train")[:_SAMPLE_PHOTOS]
+    examples = model.examples(dataset.features, photos)
+    # The literal form is so slow that it gets only the batch of median length.
+    train, batches = _training(
+        model, examples, TrainConfig.batch_size, 1 if literal else 8, repeats
+    )
+    results: dict[str, Any] = {"train": train}
+    if name == "tpgn":
+        words = [padded[padded != PAD] for padded in map(examples.words.padded, batches)]
+        counts = sum(map(len, words)), sum(len(np.unique(batch)) for batch in words)
+        total = step_flops(d, vectors.width, len(spec.vocabulary), *counts)
+        flops = total / sum(map(len, batches)) + 4 * width * d**2
+        left, right = tf.random.normal([2, _MATRIX_SIDE, _MATRIX_SIDE])
+        results["matmul"] = rate(
+            lambda: (left @ right).numpy(), 2e-9 * _MATRIX_SIDE**3, 2 * repeats
+        )
+        results["gflops"] = {key: value * flops * 1e-9 for key, value in train.items()}
+
+    # An untrained model would stop at once or never, so every caption gets the mean length.
+    model.readout.bias.assign(-1e4 * (np.arange(len(spec.vocabulary)) == END))
+    length = round(examples.words.lengths.mean())
+    decode = functools.partial(Decoder(model).best, options=DecodingOptions(max_length=length))
+    features = dataset.features_of(photos[: 16 if literal else 340])
+    results["beam"] = rate(lambda: decode(features), len(features), repeats)
+    few = features[:8, None]
+    results["beam_one_at_a_time"] = rate(lambda: list(map(decode, few)), len(few), repeats)
+    return results
+
+
+def trees(data_dir: Path, repeats: int) -> dict[str, Any]:
+    """R-RNN's training in batches, and on one tree at a time as in its paper."""
+    dataset = Dataset.open(data_dir)
+    photos = dataset.split("train")
+    grammar = Grammar.from_trees(trees_of(photos))
+    if not grammar.rules:
+        return {}
+    config, width = registry.config({"architecture": "rrnn"}), dataset.features.shape[1]
+    model = storage.create(
+        ModelSpec(config, dataset.vocabulary, dataset.backbone, width, None, grammar)
+    )
+    examples = model.examples(dataset.features, photos[:_SAMPLE_PHOTOS])
+    return {
+        "batched": _training(model, examples, TrainConfig.batch_size, 8, repeats)[0],
+        "one_at_a_time": _training(model, examples, 1, 64, repeats)[0],
+    }
+
+
+def backbone(name: str, repeats: int) -> dict[str, Any]:
+    """Photos a second from the bytes of 640×480 JPEGs, decoding and resizing included."""
+    network, buffer = Backbone(catalogue.resolve(name)), io.BytesIO()
+    noise = np.random.default_rng(0).integers(256, size=(120, 160, 3), dtype=np.uint8)
+    Image.fromarray(noise).resize((640, 480)).save(buffer, "JPEG", quality=90)
+    count = 32 if name == "resnet50" else 16
+    photos = [buffer.getvalue()] * count
+    return {"photos": rate(lambda: list(extract(network, photos)), count, repeats)}
+
+
+def _training(
+    model: Any, examples: Any, batch_size: int, count: int, repeats: int
+) -> tuple[dict[str, float], list[np.ndarray]]:
+    """Captions a second over `count` of an epoch's batches, evenly spread from short to long."""
+    lengths = examples.words.lengths
+    epoch = order.epoch_batches(lengths, batch_size, seed=0, epoch=0)
+    epoch = [batch for batch in epoch if len(batch) == batch_size] or epoch
+    epoch.sort(key=lambda batch: lengths[batch].max())
+    batches = [epoch[int((index + 0.5) / count * len(epoch))] for index in range(count)]
+    step = TrainStep(
+        model, TrainConfig(), tf.distribute.get_strategy(), lengths.mean() * batch_size
+    )
+    steps = itertools.count()
+
+    def work() -> None:
+        for batch in batches:
+            step(examples.batch, batch, TrainConfig.learning_rate, next(steps))
+
+    return rate(work, sum(map(len, batches)), repeats), batches

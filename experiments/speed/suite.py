@@ -1,0 +1,62 @@
+"""Runs the measurements one after another, each in a process of its own.
+
+That gives each its own peak memory.
+"""
+
+import concurrent.futures
+import multiprocessing
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from tpgn_tf import progress, runtime
+from tpgn_tf.errors import TpgnError
+from tpgn_tf.experiments.speed import timing
+
+
+def run(data_dir: Path, backbones: Sequence[str], repeats: int, d: int) -> dict[str, Any]:
+    """Gives medians by figure and then by model. "spread" has the same keys, with [min, max]."""
+    rates: dict[str, dict[str, Any]] = {}
+    peaks, skipped = {}, {}
+    for name in ("tpgn", "tpgn_literal", "cnn_lstm"):
+        results, peaks[name] = _isolated(name, "captioner", name, data_dir, repeats, d)
+        for figure in ("train", "beam", "beam_one_at_a_time"):
+            rates.setdefault(f"{figure}_captions_per_s", {})[name] = results[figure]
+        if name == "tpgn":
+            rates["gflops"] = {"tpgn_useful": results["gflops"], "matmul": results["matmul"]}
+    rates["rrnn_train_trees_per_s"], peaks["rrnn"] = _isolated("rrnn", "trees", data_dir, repeats)
+    if not rates["rrnn_train_trees_per_s"]:
+        skipped["rrnn"] = f"{data_dir} was prepared without --trees."
+        del peaks["rrnn"]
+    rates["photos_per_s"] = {}
+    for name in backbones:
+        try:
+            results, peaks[name] = _isolated(name, "backbone", name, repeats)
+            rates["photos_per_s"][name] = results["photos"]
+        except TpgnError as error:
+            skipped[name] = str(error)
+
+    medians = {figure: {k: r["median"] for k, r in row.items()} for figure, row in rates.items()}
+    spread = {f: {k: [r["min"], r["max"]] for k, r in row.items()} for f, row in rates.items()}
+    share = medians["gflops"]["tpgn_useful"] / medians["gflops"]["matmul"]
+    extras = {"peak_memory_mb": peaks, "spread": spread, "repeats": repeats, "skipped": skipped}
+    return {**medians, "share_of_matmul": share, **extras}
+
+
+def _isolated(title: str, measurement: str, *arguments: Any) -> tuple[dict[str, Any], float]:
+    progress.say(f"Measuring {title}.")
+    with concurrent.futures.ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        try:
+            return pool.submit(_measure, measurement, *arguments).result()
+        except concurrent.futures.BrokenExecutor:
+            raise TpgnError(
+                f"The process that measured {title} died, most likely for want of memory. "
+                "Try a smaller --d."
+            ) from None
+
+
+def _measure(measurement: str, *arguments: Any) -> tuple[dict[str, Any], float]:
+    runtime.start_tensorflow(long_job=True)
+    from tpgn_tf.experiments.speed import measurements
+
+    return getattr(measurements, measurement)(*arguments), timing.peak_megabytes()

@@ -1,0 +1,1 @@
+"""What `import tpgn_tf` offers, and the binaries call."""

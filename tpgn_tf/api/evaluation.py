@@ -1,0 +1,110 @@
+"""`tpgn_tf.evaluate`."""
+
+import dataclasses
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from tpgn_tf import files, progress, runtime
+from tpgn_tf.data.captions.reader import read_captions
+from tpgn_tf.data.dataset import SPLITS, Dataset
+from tpgn_tf.decoding.options import DecodingOptions
+from tpgn_tf.errors import TpgnError, UsageError
+from tpgn_tf.evaluation import bootstrap, scoring
+from tpgn_tf.evaluation import results as results_file
+from tpgn_tf.saved_models import DEFAULT_MODEL
+from tpgn_tf.settings import require_known
+
+File = str | os.PathLike[str]
+
+_COLLAPSED = 0.05  # With a smaller share of distinct captions, the photo hardly matters.
+
+
+def evaluate(
+    model: File | None = None,
+    data_dir: File | None = None,
+    *,
+    split: str = "test",
+    results: File | None = None,
+    captions: File | Sequence[File] = (),
+    against: File | None = None,
+    write_results: File | None = None,
+    **options: Any,
+) -> dict[str, Any]:
+    """Scores a model, or a results file, with BLEU, METEOR, ROUGE-L and CIDEr. It needs Java.
+
+    Args:
+      model: A run folder or a bundled model's name.
+      data_dir: Prepared data, whose `split` has the photos and the references.
+      results: A COCO results file to score, in place of a model.
+      captions: The references for `results`, in place of `data_dir`.
+      against: A second model, or a .json results file, for a paired test on the same photos.
+      write_results: Where to save the captions as COCO results.
+      options: How to decode, as for `caption`.
+
+    Returns:
+      What `tpgn evaluate --json` prints.
+    """
+    require_known(options, DecodingOptions.fields())
+    DecodingOptions(**{name: value for name, value in options.items() if value is not None})
+    if split not in SPLITS:
+        raise UsageError(f"`split` is {split!r}. It must be one of {', '.join(SPLITS)}.")
+    if results and model:
+        raise UsageError("Give `model` or `results`, not both.")
+    if bool(captions) == bool(data_dir):
+        raise UsageError("Give the references as either `data_dir` or, for results, `captions`.")
+    dataset = Dataset.open(Path(data_dir)) if data_dir else None
+    photos: list[Any] = dataset.split(split) if dataset else read_captions(files.paths(captions))
+
+    def captions_by(source: str, is_results: bool) -> tuple[dict[int, str], dict[str, Any]]:
+        """The captions by the index of their photo, and what only a model can report."""
+        if is_results:
+            return results_file.read_results(Path(source), photos), {}
+        if dataset is None:
+            raise UsageError("A model is scored on prepared data: give `data_dir`, not `captions`.")
+        runtime.start_tensorflow()
+        from tpgn_tf.evaluation.model_scores import run_model
+
+        said, report = run_model(source, dataset, photos, options)
+        return dict(enumerate(said or ())), report
+
+    first = str(results or model or DEFAULT_MODEL)
+    said, report = captions_by(first, bool(results))
+    if not said:
+        if write_results or against:
+            raise TpgnError(f"{first} captions no photos. Leave out `write_results` and `against`.")
+        return report
+    chosen, rival = [photos[index] for index in said], None
+    if write_results:
+        results_file.write_results(Path(write_results), chosen, list(said.values()))
+    if against:
+        theirs, _ = captions_by(str(against), str(against).lower().endswith(".json"))
+        if missing := [photos[index].name for index in said if index not in theirs]:
+            raise TpgnError(
+                f"{against}: has no caption for {len(missing):,} of the photos, such as "
+                f"{missing[0]}. A paired test needs both on the same photos."
+            )
+        rival = [theirs[index] for index in said]
+    return _score(list(said.values()), rival, [photo.captions for photo in chosen]) | report
+
+
+def _score(
+    captions: list[str], rival: list[str] | None, references: list[list[str]]
+) -> dict[str, Any]:
+    scores, distinct = scoring.score(captions, references), len(set(captions))
+    if len(captions) > 1 and distinct <= max(1, _COLLAPSED * len(captions)):
+        progress.warn(
+            f"only {distinct} distinct caption(s) for {len(captions):,} photos. The model is "
+            "ignoring the photo: train it for longer, and check its features."
+        )
+    report = {
+        **scores.values,
+        "photos": len(captions),
+        "distinct_share": results_file.distinct_share(captions),
+        "intervals": bootstrap.intervals(scores),
+    }
+    if rival is not None:
+        compared = bootstrap.paired_test(scores, scoring.score(rival, references))
+        report["against"] = {name: dataclasses.asdict(c) for name, c in compared.items()}
+    return report

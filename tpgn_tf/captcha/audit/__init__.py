@@ -1,0 +1,1 @@
+"""How often people and machines pass."""

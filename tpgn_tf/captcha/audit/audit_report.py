@@ -1,0 +1,61 @@
+"""An audit as a Markdown table and as a plot."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
+
+from tpgn_tf import files
+from tpgn_tf.captcha.audit.audit import Rate, Row
+
+_FOOTNOTE = "† Used to choose the pool, so its rate proves nothing."
+_PEOPLE, _MACHINES = "#1a66b3", "#c2491d"
+
+
+def table(rows: Sequence[Row]) -> str:
+    """The rates with their intervals, aligned for a terminal."""
+    cells = [["Answers", "Photos", "Photos passed", "Attempts passed"]]
+    for row in rows:
+        name = _label(row).replace("|", r"\|")
+        cells.append([name, f"{row.photos:,}", _rate(row.per_photo), _rate(row.per_attempt)])
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    cells.insert(1, ["-" * width for width in widths])
+    lines = [f"| {' | '.join(map(str.ljust, line, widths))} |" for line in cells]
+    return "\n".join(lines + ["", _FOOTNOTE] * any(row.chose_pool for row in rows))
+
+
+def plot(rows: Sequence[Row], title: str, path: Path) -> None:
+    """Draws the rates as bars, in the format that the file's extension names."""
+    figure = Figure(figsize=(10, 1.4 + 0.36 * len(rows)), layout="constrained")
+    figure.suptitle(title, fontsize=11, parse_math=False)
+    colours = [_PEOPLE if row.kind == "people" else _MACHINES for row in rows]
+    panels = {
+        "Photos passed": [row.per_photo for row in rows],
+        "Attempts passed": [row.per_attempt for row in rows],
+    }
+    for axes, (name, rates) in zip(figure.subplots(1, 2, sharey=True), panels.items(), strict=True):
+        errors = [[r.rate - r.low for r in rates], [r.high - r.rate for r in rates]]
+        bars = axes.barh(range(len(rows)), [r.rate for r in rates], 0.6, xerr=errors, color=colours)
+        axes.bar_label(bars, [_percent(r.rate) for r in rates], padding=4, fontsize=9)
+        axes.set(title=name, xlim=(0, 1.17), xticks=[0, 0.25, 0.5, 0.75, 1])
+        axes.set_ylim(len(rows) - 0.5, -0.5)
+        axes.xaxis.set_major_formatter(PercentFormatter(1))
+        axes.spines[["top", "right"]].set_visible(False)
+    figure.axes[0].set_yticks(range(len(rows)), map(_label, rows), parse_math=False)
+    note = "Lines are 95% intervals. " + _FOOTNOTE * any(row.chose_pool for row in rows)
+    figure.supxlabel(note, fontsize=9)
+    with files.atomic_writer(path) as file:
+        figure.savefig(file, format=path.suffix[1:].lower(), dpi=110)
+
+
+def _label(row: Row) -> str:
+    return row.name + " †" * row.chose_pool
+
+
+def _rate(rate: Rate) -> str:
+    return f"{_percent(rate.rate)} ({_percent(rate.low)[:-1]}–{_percent(rate.high)[:-1]})"
+
+
+def _percent(share: float) -> str:
+    return f"{share:.2%}" if share < 0.01 else f"{share:.1%}"

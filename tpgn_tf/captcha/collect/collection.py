@@ -1,0 +1,136 @@
+"""A folder of photos, and the captions file that a team fills by describing them."""
+
+import collections
+import contextlib
+import csv
+import io
+import json
+import random
+import re
+import threading
+from collections.abc import Collection, Sequence
+from pathlib import Path
+
+import filelock
+
+from tpgn_tf import files, progress
+from tpgn_tf.captcha.pool import intake
+from tpgn_tf.data.captions.reader import clean_caption, read_captions
+from tpgn_tf.data.photos import photo_reader
+from tpgn_tf.data.photos.photo_index import PhotoIndex
+from tpgn_tf.errors import TpgnError
+
+_COLUMNS = ("image", "caption")
+_SEPARATORS = {".csv": ",", ".tsv": "\t"}
+_FORMULA_MARKS = "=+-@"  # A spreadsheet runs a cell that starts with one of these.
+# Where a spreadsheet splits at semicolons, what follows one starts a cell too.
+_FORMULA_START = re.compile(r"""(?:^|(?<=;))[\s"]*[=+\-@][\s"=+\-@]*""")
+
+
+class PhotoCollection:
+    """Hands out the least-described photos, and appends descriptions. Threads may share it.
+
+    Args:
+      path: The captions file: a table if it ends in .csv or .tsv, and otherwise JSON Lines.
+
+    Attributes:
+      counts: The number of descriptions of each photo, by the name written for it.
+    """
+
+    def __init__(self, folders: Sequence[Path], path: Path) -> None:
+        index = PhotoIndex(folders)
+        self._path, self._separator = path, _SEPARATORS.get(path.suffix.lower())
+        self._paths = _named_photos(folders)
+        self._lock = threading.Lock()
+        self.counts = dict.fromkeys(self._paths, 0)
+
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with self._file_lock():  # Also shows now, not at the first description, that we can write.
+            described = self._text().strip() != self._header().strip()
+        names = {photo.resolve(): name for name, photo in self._paths.items()}
+        for entry in read_captions([path]) if described else ():
+            if (found := index.find(entry.name)) and (name := names.get(found.resolve())):
+                self.counts[name] += len(entry.captions)
+
+    def next_photo(self, seen: Collection[str]) -> str | None:
+        """One of the least-described photos that is not in `seen`, or None if there is none."""
+        while True:
+            with self._lock:
+                waiting = {name: n for name, n in self.counts.items() if name not in seen}
+            if not waiting:
+                return None
+            fewest = min(waiting.values())
+            # At random, so that people who work at the same time seldom get the same photo.
+            name = random.choice([name for name, count in waiting.items() if count == fewest])
+            try:
+                photo_reader.read_photo(self._paths[name])
+            except TpgnError as error:
+                progress.warn(str(error))
+                with self._lock:
+                    self.counts.pop(name, None)
+            else:
+                return name
+
+    def picture(self, name: str) -> bytes:
+        """The photo as visitors will see it."""
+        return intake.display_copy(self._paths[name])
+
+    def add(self, name: str, caption: str) -> None:
+        """Appends a description, atomically. Edits made to the file meanwhile are kept."""
+        with self._lock, self._file_lock():
+            # A byte-order mark tells spreadsheets the encoding. Our JSON is ASCII, and needs none.
+            text = "\ufeff" * bool(self._separator) + self._text()
+            files.write_text(self._path, text + self._line(name, clean_caption(caption)))
+            self.counts[name] = self.counts.get(name, 0) + 1
+
+    def _text(self) -> str:
+        """The file's content, which must be such that our lines can follow it."""
+        text = files.read_text(self._path) if self._path.exists() else ""
+        if not text.strip():
+            return self._header()
+        first, ours = text.lstrip().partition("\n")[0].strip(), False
+        if self._separator:
+            ours = first.replace('"', "").lower() == self._header().strip()
+        else:
+            with contextlib.suppress(ValueError, AttributeError, RecursionError):
+                ours = json.loads(first).keys() >= set(_COLUMNS)
+        if not ours:
+            raise TpgnError(
+                f"{self._path}: its first line is not one that captcha_collect writes, so nothing "
+                "can be added safely. Name a new file; captcha_pool takes several."
+            )
+        return text if text.endswith("\n") else text + "\n"
+
+    def _header(self) -> str:
+        return self._line(*_COLUMNS) if self._separator else ""
+
+    def _line(self, name: str, caption: str) -> str:
+        if not self._separator:
+            return json.dumps({"image": name, "caption": caption}) + "\n"
+        line = io.StringIO()
+        name = f"./{name}" if name[0] in _FORMULA_MARKS else name
+        caption = _FORMULA_START.sub("", caption)
+        csv.writer(line, delimiter=self._separator, lineterminator="\n").writerow([name, caption])
+        return line.getvalue()
+
+    def _file_lock(self) -> filelock.BaseFileLock:
+        return filelock.FileLock(self._path.with_name(f".{self._path.name}.lock"))
+
+
+def _named_photos(folders: Sequence[Path]) -> dict[str, Path]:
+    """Names each photo by its path below its folder, or among several folders, from it."""
+    named = collections.defaultdict(set)
+    for folder in folders:
+        prefix = f"{folder.resolve().name}/" if len(folders) > 1 else ""
+        for path in photo_reader.find_photos([folder]):
+            name = prefix + path.relative_to(folder).as_posix()
+            if not re.search(r"[\x00-\x1f\ud800-\udfff]", name):
+                named[name].add(path.absolute())
+            else:
+                progress.warn(f"{str(path)!r} cannot be named in a captions file. Rename it.")
+    if not named:
+        raise TpgnError(f"{', '.join(map(str, folders))}: holds no photos. Check `images`.")
+    for name, paths in named.items():
+        if len(paths) > 1:
+            raise TpgnError(f"Two photos would be named {name}. Give `images` their common folder.")
+    return {name: paths.pop() for name, paths in named.items()}

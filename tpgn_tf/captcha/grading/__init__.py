@@ -1,0 +1,1 @@
+"""Whether an answer describes its photo, and whether an attempt passes."""

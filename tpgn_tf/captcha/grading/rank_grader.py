@@ -1,0 +1,85 @@
+"""The default grader: an answer must fit the photo shown better than it fits nearly any other.
+
+The answer is scored against the references of every photo, and passes if the photo shown is in the
+top share q, with ties counted against it. Whatever an answer says, at most that share of the
+photos can be in the top, so one written without looking passes at most q of the time.
+"""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from scipy import sparse
+
+from tpgn_tf.captcha.grading.lexicon import Lexicon
+
+_BLOCK = 256  # Answers scored at once.
+
+
+def photos_needed(top_share: float) -> int:
+    """The fewest photos of which `top_share` is a whole photo."""
+    return math.ceil(1 / top_share - 1e-9)
+
+
+class RankGrader:
+    """Ranks photos by the TF-IDF weight that their references give to an answer's stems.
+
+    Args:
+      references: Of every photo.
+      shown: The indexes of the photos that challenges use. A photo must be in the top among these,
+        which bounds blind answers, and among all, which keeps out the captioners that chose them.
+      top_share: q.
+
+    Attributes:
+      weights: What each stem of `lexicon` adds to each photo's score, [stems, photos].
+    """
+
+    def __init__(
+        self, references: Sequence[Sequence[str]], shown: Sequence[int], top_share: float
+    ) -> None:
+        self.lexicon = Lexicon(text for texts in references for text in texts)
+        self._shown = np.array(shown, int)
+        self._top_shown = int(top_share * len(shown) + 1e-9)
+        self._top_all = int(top_share * len(references) + 1e-9)
+
+        # A stem counts once for each reference that has it: agreement matters, repetition does not.
+        counts = self._count(
+            [[n for t in texts for n in self.lexicon.stems(t)] for texts in references]
+        )
+        rarity = np.log((len(references) + 1) / ((counts > 0).sum(axis=0) + 0.5))
+        damped = counts.log1p()
+        norms = np.sqrt(damped.power(2).sum(axis=1)).clip(min=1e-9)
+        self.weights = sparse.csr_array((damped * rarity / norms[:, None]).T, dtype=np.float32)
+
+    def passes(self, photos: Sequence[int], answers: Sequence[str]) -> np.ndarray:
+        """Whether each answer describes its photo."""
+        verdicts = np.zeros(len(answers), bool)
+        for start in range(0, len(answers), _BLOCK):
+            block = slice(start, start + _BLOCK)
+            scores = self.scores(answers[block])
+            verdicts[block] = scores[np.arange(len(scores)), photos[block]] > self.bars(scores)
+        return verdicts
+
+    def scores(self, answers: Sequence[str]) -> np.ndarray:
+        """How well each answer fits each photo, [answers, photos]."""
+        stems = self._count([self.lexicon.stems(answer) for answer in answers])
+        return (stems @ self.weights).toarray()
+
+    def bars(self, scores: np.ndarray) -> np.ndarray:
+        """For each row of scores, the score that a photo must beat: the best outside the top."""
+        return np.maximum(
+            _best_outside(scores[:, self._shown], self._top_shown),
+            _best_outside(scores, self._top_all),
+        )
+
+    def _count(self, rows: list[list[int]]) -> sparse.csr_array:
+        columns = np.array([number for row in rows for number in row], np.int32)
+        starts = np.cumsum([0, *map(len, rows)], dtype=np.int32)
+        shape = len(rows), len(self.lexicon)
+        counts = sparse.csr_array((np.ones(len(columns), np.float32), columns, starts), shape)
+        counts.sum_duplicates()
+        return counts
+
+
+def _best_outside(scores: np.ndarray, top: int) -> np.ndarray:
+    return np.partition(scores, -top - 1, axis=1)[:, -top - 1]

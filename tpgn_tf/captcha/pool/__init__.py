@@ -1,0 +1,1 @@
+"""The photos that challenges show, and how they are chosen."""

@@ -1,0 +1,134 @@
+"""Puts photos into a pool, and takes them out."""
+
+import io
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from PIL import Image
+
+from tpgn_tf import files, progress
+from tpgn_tf.captcha.grading import lexicon
+from tpgn_tf.captcha.pool.pool import Pool, PoolPhoto
+from tpgn_tf.data.captions.reader import CaptionedPhoto
+from tpgn_tf.data.features.feature_store import photo_key
+from tpgn_tf.data.left_out import LeftOut
+from tpgn_tf.data.photos import photo_names
+from tpgn_tf.data.photos.photo_index import PhotoIndex
+from tpgn_tf.data.photos.photo_reader import read_photo
+from tpgn_tf.errors import TpgnError
+
+_LONGEST_SIDE = 640
+_MAX_WORDS = 100
+
+
+def display_copy(path: Path) -> bytes:
+    """The photo as a small upright JPEG, made from its pixels alone."""
+    photo = read_photo(path)
+    photo.thumbnail((_LONGEST_SIDE, _LONGEST_SIDE))
+    buffer = io.BytesIO()
+    Image.frombytes("RGB", photo.size, photo.tobytes()).save(buffer, "JPEG", quality=85)
+    return buffer.getvalue()
+
+
+def add_photos(pool: Pool, entries: Sequence[CaptionedPhoto], index: PhotoIndex) -> LeftOut:
+    """Copies photos into the pool. One that it holds already has its references replaced."""
+    left_out = LeftOut()
+    given: dict[str, PoolPhoto] = {}
+    located = list(_locate(entries, index, left_out))
+    broken = 0
+    for entry, path in progress.bar(located, desc="Copying", unit=" photos", delay=2):
+        if not (references := _usable_captions(entry, left_out)):
+            continue
+        try:
+            photo = PoolPhoto(photo_key(path), entry.name, entry.image_id, [])
+            if photo.key in pool.excluded or photo.name in pool.excluded.values():
+                continue
+            copy = None if pool.path(photo).exists() else display_copy(path)
+        except (TpgnError, OSError) as error:
+            progress.warn(str(error))
+            left_out.add("photo broken", entry.name, references, str(error))
+            broken += 1
+            continue
+        if copy:
+            with files.atomic_writer(pool.path(photo)) as file:
+                file.write(copy)
+        # The same file under two names would tie with itself, so it is one photo.
+        merged = given.setdefault(photo.key, photo)
+        merged.references = list(dict.fromkeys(merged.references + references))
+    if 2 * broken > len(located):
+        raise TpgnError(
+            f"{broken:,} of {len(located):,} photos cannot be read, for the reasons above. "
+            "Copy or download them again."
+        )
+    _merge(pool, given)
+    return left_out
+
+
+def exclude_photos(pool: Pool, path: Path) -> None:
+    """Removes for good the photos that a file names, one a line."""
+    known = {**pool.excluded, **{photo.key: photo.name for photo in pool.photos}}
+    names = photo_names.NameIndex(known.items())
+    by_id = {str(photo.image_id): photo for photo in pool.photos}
+    for number, line in enumerate(files.read_text(path).splitlines(), start=1):
+        if not (name := line.strip()):
+            continue
+        found = names.find(name) or [(p.key, p.name) for p in [by_id.get(name)] if p]
+        if len(found) > 1:
+            raise TpgnError(
+                f"{path}, line {number}: {name} fits both {found[0][1]} and {found[1][1]}. "
+                "Write its folder and extension."
+            )
+        if not found:
+            raise TpgnError(
+                f"{path}, line {number}: no photo in the pool is named {name!r:.100}. "
+                "Write one name a line, as the captions file spells it."
+            )
+        pool.excluded.update(found)
+    pool.photos = [photo for photo in pool.photos if photo.key not in pool.excluded]
+
+
+def _locate(
+    entries: Sequence[CaptionedPhoto], index: PhotoIndex, left_out: LeftOut
+) -> Iterator[tuple[CaptionedPhoto, Path]]:
+    missing = []
+    for entry in entries:
+        if path := index.find(entry.name):
+            yield entry, path
+        else:
+            missing.append(entry.name)
+            left_out.add("photo missing", entry.name, entry.captions)
+    if 2 * len(missing) > len(entries):
+        raise TpgnError(
+            f"{len(missing):,} of {len(entries):,} photos, such as {missing[0]}, were not found in "
+            f"{', '.join(map(str, index.folders))}. Point `images` at the photos that the captions "
+            "name."
+        )
+
+
+def _usable_captions(entry: CaptionedPhoto, left_out: LeftOut) -> list[str]:
+    usable = []
+    for caption in entry.captions or [""]:
+        if 0 < (length := len(lexicon.words(caption))) <= _MAX_WORDS:
+            usable.append(caption)
+        else:
+            left_out.add(f"over {_MAX_WORDS} words" if length else "blank", entry.name, [caption])
+    return usable
+
+
+def _merge(pool: Pool, given: dict[str, PoolPhoto]) -> None:
+    names = {photo.name for photo in given.values()}
+    photos, replaced = {}, []
+    for old in pool.photos:
+        if new := given.get(old.key):
+            new.machine_captions = old.machine_captions
+            new.meteor = old.meteor if new.references == old.references else {}
+        if new or old.name not in names:
+            photos[old.key] = old
+        else:
+            replaced.append(old.name)
+    if replaced:
+        progress.warn(
+            f"{len(replaced):,} photos, such as {replaced[0]}, took the place of different ones "
+            "of the same name. To keep both, rename one and add them again."
+        )
+    pool.photos = list((photos | given).values())

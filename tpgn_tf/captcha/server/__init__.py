@@ -1,0 +1,1 @@
+"""The service that sites call, and its stores."""

@@ -1,0 +1,74 @@
+"""A store in Redis, which replicas on several machines may share."""
+
+import contextlib
+import math
+from collections.abc import Iterator
+
+import redis
+from redis.backoff import NoBackoff
+from redis.retry import Retry
+
+from tpgn_tf.captcha.server.store import TIMEOUT_SECONDS, StoreError
+from tpgn_tf.errors import TpgnError
+
+_PREFIX = "tpgn-captcha:"
+
+_SWAP = """
+if redis.call('GET', KEYS[1]) ~= ARGV[1] then return 0 end
+if ARGV[2] then redis.call('SET', KEYS[1], ARGV[2], 'KEEPTTL') else redis.call('DEL', KEYS[1]) end
+return 1
+"""
+_COUNT = """
+local count = redis.call('INCR', KEYS[1])
+if count == 1 then redis.call('PEXPIRE', KEYS[1], ARGV[1]) end
+return count
+"""
+
+
+class RedisStore:
+    """A `Store`. Every key has an expiry, so Redis stays bounded. It connects on first use."""
+
+    def __init__(self, url: str) -> None:
+        try:
+            self._redis = redis.Redis.from_url(
+                url,
+                decode_responses=True,
+                socket_timeout=TIMEOUT_SECONDS,
+                socket_connect_timeout=TIMEOUT_SECONDS,
+                retry=Retry(NoBackoff(), 0),  # A command sent again might be done twice.
+            )
+            self._redis.connection_pool.connection_class(
+                **self._redis.connection_pool.connection_kwargs
+            )  # Refuses an unknown option now, and not at the first visitor.
+        except (ValueError, TypeError):
+            # The URL may hold a password, and the library's message may quote it.
+            raise TpgnError(
+                "`store` is not a Redis URL. Write it as redis://:PASSWORD@HOST:6379/0, with any "
+                "marks in the password percent-encoded."
+            ) from None
+        self._swap, self._count = map(self._redis.register_script, (_SWAP, _COUNT))
+
+    def put(self, key: str, value: str, seconds: float) -> None:
+        with _reporting():
+            self._redis.set(_PREFIX + key, value, px=math.ceil(1000 * seconds))
+
+    def get(self, key: str) -> str | None:
+        with _reporting():
+            value = self._redis.get(_PREFIX + key)
+        return None if value is None else str(value)
+
+    def swap(self, key: str, old: str, new: str | None) -> bool:
+        with _reporting():
+            return bool(self._swap([_PREFIX + key], [old] if new is None else [old, new]))
+
+    def count(self, key: str, seconds: float) -> int:
+        with _reporting():
+            return int(self._count([_PREFIX + key], [math.ceil(1000 * seconds)]))
+
+
+@contextlib.contextmanager
+def _reporting() -> Iterator[None]:
+    try:
+        yield
+    except redis.RedisError as error:
+        raise StoreError(f"Redis: {error}") from None

@@ -1,0 +1,91 @@
+"""A store in one SQLite file, which the processes of one machine may share."""
+
+import contextlib
+import json
+import sqlite3
+import threading
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from tpgn_tf.captcha.server.store import FORMAT, TIMEOUT_SECONDS, StoreError
+from tpgn_tf.errors import TpgnError
+
+_SCHEMA = (
+    "CREATE TABLE format (stamp TEXT NOT NULL)",
+    "CREATE TABLE state (key TEXT PRIMARY KEY, value TEXT NOT NULL, expires REAL NOT NULL)",
+    "CREATE INDEX by_expiry ON state (expires)",
+)
+
+
+class SqliteStore:
+    """A `Store`. Every call first deletes what has expired, so the file stays bounded."""
+
+    def __init__(self, path: Path, clock: Callable[[], float] = time.time) -> None:
+        self._path, self._clock, self._lock = path, clock, threading.Lock()
+        try:
+            self._database = sqlite3.connect(
+                path, TIMEOUT_SECONDS, isolation_level=None, check_same_thread=False
+            )
+            FORMAT.parse(self._stamp(), path)
+            # If a replica that starts at the same moment holds the file, that one makes the switch.
+            with contextlib.suppress(sqlite3.OperationalError):
+                self._database.execute("PRAGMA journal_mode = WAL")
+            self._database.execute("PRAGMA synchronous = NORMAL")
+        except sqlite3.Error as error:
+            raise TpgnError(
+                f"{path}: cannot hold the CAPTCHA's state ({error}). Point `store` at a new file "
+                "in a folder that can be written."
+            ) from None
+
+    def put(self, key: str, value: str, seconds: float) -> None:
+        with self._transaction() as run:
+            run("REPLACE INTO state VALUES (?, ?, ?)", (key, value, self._clock() + seconds))
+
+    def get(self, key: str) -> str | None:
+        with self._transaction() as run:
+            row = run("SELECT value FROM state WHERE key = ?", (key,)).fetchone()
+        return row[0] if row else None
+
+    def swap(self, key: str, old: str, new: str | None) -> bool:
+        with self._transaction() as run:
+            if new is None:
+                cursor = run("DELETE FROM state WHERE key = ? AND value = ?", (key, old))
+            else:
+                cursor = run(
+                    "UPDATE state SET value = ? WHERE key = ? AND value = ?", (new, key, old)
+                )
+            return cursor.rowcount == 1
+
+    def count(self, key: str, seconds: float) -> int:
+        with self._transaction() as run:
+            run(
+                "INSERT INTO state VALUES (?, 1, ?) "
+                "ON CONFLICT (key) DO UPDATE SET value = value + 1",
+                (key, self._clock() + seconds),
+            )
+            return int(run("SELECT value FROM state WHERE key = ?", (key,)).fetchone()[0])
+
+    def _stamp(self) -> str:
+        """Reads the format's stamp, after laying out the file if it is new."""
+        with self._database as database:
+            database.execute("BEGIN IMMEDIATE")
+            if not database.execute("SELECT name FROM sqlite_master").fetchall():
+                for statement in _SCHEMA:
+                    database.execute(statement)
+                database.execute("INSERT INTO format VALUES (?)", [json.dumps(FORMAT.stamp({}))])
+            return str(database.execute("SELECT max(stamp) FROM format").fetchone()[0])
+
+    @contextlib.contextmanager
+    def _transaction(self) -> Iterator[Callable[..., sqlite3.Cursor]]:
+        if not self._lock.acquire(timeout=TIMEOUT_SECONDS):
+            raise StoreError(f"{self._path}: is busy.")
+        try:
+            with self._database as database:
+                database.execute("BEGIN IMMEDIATE")
+                database.execute("DELETE FROM state WHERE expires <= ?", (self._clock(),))
+                yield database.execute
+        except sqlite3.Error as error:
+            raise StoreError(f"{self._path}: {error}.") from None
+        finally:
+            self._lock.release()

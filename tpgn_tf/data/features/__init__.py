@@ -1,0 +1,1 @@
+"""Feature vectors: computed from photos or given, and stored."""

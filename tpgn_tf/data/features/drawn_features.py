@@ -1,0 +1,65 @@
+"""Features for captions that have no photo, drawn from what photos with such captions look like.
+
+A ridge regression maps the TF-IDF of a training photo's stemmed captions to its features. Captions
+without a photo get its prediction, plus Gaussian noise with the covariance of the leave-one-out
+residuals. The noise is new at each step, so there is nothing in it for a model to learn by heart.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+import scipy.linalg
+import Stemmer
+
+from tpgn_tf.data.dataset import Dataset
+
+_MOST_PHOTOS, _MOST_STEMS = 20_000, 5_000  # They bound the time and the memory of the fit.
+_PENALTY = 2.0
+
+
+class TrainingFeatures:
+    """A data set's features by row. A row below zero, which has no photo, is drawn."""
+
+    def __init__(self, dataset: Dataset, draw: bool = True) -> None:
+        self._stored, self._text, self._draws = dataset.features, dataset.text, draw
+        if draw and dataset.text:
+            self._fit(dataset)
+
+    def __call__(self, rows: np.ndarray, seed: Sequence[int]) -> np.ndarray:
+        """[rows, width]. What is drawn depends on the seed and the row alone."""
+        features = np.array(self._stored[np.maximum(rows, 0)], np.float32)
+        if self._draws and (groups := -1 - rows[rows < 0]).size:
+            random = [np.random.default_rng([*seed, group]) for group in groups]
+            noise = np.array([r.standard_normal(len(self._spread), np.float32) for r in random])
+            expected = self.predict([self._text[group] for group in groups])
+            features[rows < 0] = expected + noise @ self._spread
+        return features
+
+    def predict(self, captions: Sequence[Sequence[str]]) -> np.ndarray:
+        """The features to expect for each photo's tokenized captions."""
+        return self._tfidf.transform(captions) @ self._kernel + self._offset
+
+    def _fit(self, dataset: Dataset) -> None:
+        from sklearn.feature_extraction.text import TfidfVectorizer
+
+        photos, stemmer = dataset.split("train"), Stemmer.Stemmer("english")
+        photos = photos[:: len(photos) // _MOST_PHOTOS + 1]
+        self._tfidf = TfidfVectorizer(
+            analyzer=lambda captions: stemmer.stemWords(" ".join(captions).split(" ")),
+            max_features=_MOST_STEMS,
+            dtype=np.float32,
+        )
+        most = max(map(len, dataset.text))  # A lone sentence says less than five captions do.
+        words = self._tfidf.fit_transform([photo.tokens[:most] for photo in photos])
+        features, usual = dataset.features_of(photos), np.asarray(words.mean(axis=0))[0]
+        mean = features.mean(axis=0)
+
+        gram = (words.T @ words).toarray() - len(photos) * np.outer(usual, usual)
+        gram[np.diag_indices_from(gram)] += _PENALTY
+        inverse = scipy.linalg.inv(gram, overwrite_a=True)
+        self._kernel = inverse @ (words.T @ (features - mean))
+        self._offset = mean - usual @ self._kernel
+        leverage = words.multiply(words @ inverse).sum(axis=1).A1 - 2 * words @ (inverse @ usual)
+        leverage += usual @ inverse @ usual + 1 / (len(photos) + 1)
+        residuals = (features - words @ self._kernel - self._offset) / (1 - leverage[:, None])
+        self._spread = np.linalg.qr(residuals, mode="r").astype(np.float32) / len(photos) ** 0.5

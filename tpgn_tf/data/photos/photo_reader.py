@@ -1,0 +1,139 @@
+"""The one photo reader: any common format in, an upright RGB picture out."""
+
+import contextlib
+import io
+import os
+import warnings
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+from PIL import Image, ImageOps, UnidentifiedImageError
+
+from tpgn_tf.data.photos import photo_names
+from tpgn_tf.errors import TpgnError
+
+PhotoSource = str | os.PathLike[str] | bytes | Image.Image
+
+MAX_PIXELS = 150_000_000
+
+# Pillow knows more formats, but some of those start other programs.
+_FORMATS = ["JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "JPEG2000", "PPM"]
+_HEIF_BRANDS = (b"ftypheic", b"ftypheix", b"ftyphevc", b"ftypmif1", b"ftypmsf1")
+
+with contextlib.suppress(ImportError):
+    import pillow_heif
+
+    pillow_heif.register_heif_opener()
+    _FORMATS.append("HEIF")
+
+# Pillow warns from 89 megapixels on, which a phone's camera can pass. MAX_PIXELS is the limit.
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
+
+
+def read_photo(source: PhotoSource) -> Image.Image:
+    """Reads a photo by its content, turns it upright, and lays any transparency over white.
+
+    Raises:
+      TpgnError: With the photo's name and the cause.
+    """
+    if isinstance(source, Image.Image):
+        return _to_rgb(source, "the photo")
+    if isinstance(source, bytes):
+        return _to_rgb(_open(io.BytesIO(source), "the photo"), "the photo")
+    try:
+        with open(source, "rb") as file:
+            return _to_rgb(_open(file, os.fspath(source)), os.fspath(source))
+    except OSError as error:
+        raise TpgnError(f"{os.fspath(source)}: {error.strerror}. Check the path.") from None
+
+
+def find_photos(paths: Iterable[str | os.PathLike[str]]) -> list[Path]:
+    """Keeps each named file, and puts in each folder's place its photos, sorted and recursive.
+
+    In a folder, hidden files are passed over, and so is any other file that has neither a photo's
+    extension nor a photo's header. A broken `.jpg` is listed, so that reading it tells the user.
+    """
+    found: list[Path] = []
+    for path in map(Path, paths):
+        found.extend(sorted(filter(_is_photo, walk_files(path))) if path.is_dir() else [path])
+    return found
+
+
+def walk_files(folder: Path) -> Iterator[Path]:
+    """Yields the files under `folder` that are not hidden, following each linked folder once."""
+    seen = set()
+    for parent, folders, names in os.walk(folder, followlinks=True):
+        if (real := os.path.realpath(parent)) in seen:
+            folders.clear()
+            continue
+        seen.add(real)
+        folders[:] = sorted(name for name in folders if not name.startswith((".", "__MACOSX")))
+        yield from (Path(parent, name) for name in names if not name.startswith("."))
+
+
+def _is_photo(path: Path) -> bool:
+    if photo_names.has_extension(path.name):
+        return True
+    if not path.is_file():
+        return False
+    try:
+        with path.open("rb") as file:
+            _open(file, str(path))
+    except (OSError, TpgnError):
+        return False
+    return True
+
+
+def _open(file: IO[bytes], name: str) -> Image.Image:
+    head = file.peek(64)[:64] if isinstance(file, io.BufferedReader) else file.read(64)
+    try:
+        return Image.open(file, formats=_readable_formats())
+    except Image.DecompressionBombError:
+        raise _too_large(name) from None
+    except UnidentifiedImageError:
+        raise TpgnError(f"{name}: {_why_unreadable(head)}") from None
+    except (OSError, ValueError, SyntaxError) as error:
+        raise _damaged(name, error) from None
+
+
+def _readable_formats() -> list[str]:
+    Image.init()
+    return [name for name in _FORMATS if name in Image.OPEN]
+
+
+def _why_unreadable(head: bytes) -> str:
+    if not head:
+        return "the file is empty. Copy or download it again."
+    if head.lstrip().startswith(b"<"):
+        return "a web page or other markup, not a photo. Download the picture itself."
+    if head[4:12] in _HEIF_BRANDS and "HEIF" not in _FORMATS:
+        return "a HEIC photo. Run `pip install pillow-heif`, or save it as JPEG."
+    return "not a photo in a known format, or its header is damaged. Save it as JPEG or PNG."
+
+
+def _too_large(name: str) -> TpgnError:
+    return TpgnError(f"{name}: over the limit of {MAX_PIXELS // 10**6} megapixels. Scale it down.")
+
+
+def _damaged(name: str, error: Exception) -> TpgnError:
+    return TpgnError(f"{name}: cut short or damaged ({error}). Copy or download it again.")
+
+
+def _to_rgb(image: Image.Image, name: str) -> Image.Image:
+    if image.width * image.height > MAX_PIXELS:
+        raise _too_large(name)
+    try:
+        image.load()
+    except (OSError, ValueError, SyntaxError, EOFError, RuntimeError) as error:
+        raise _damaged(name, error) from None
+    with contextlib.suppress(Exception):  # Pillow raises anything at all for garbled EXIF.
+        image = ImageOps.exif_transpose(image)
+    if image.mode.startswith("I"):
+        image = Image.fromarray((np.asarray(image).clip(0, 65535) >> 8).astype(np.uint8))
+    elif image.mode == "F" and np.asarray(image).max() <= 1:
+        image = image.point(lambda value: value * 255)
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return image.convert("RGB")

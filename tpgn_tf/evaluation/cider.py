@@ -1,0 +1,76 @@
+"""CIDEr-D on tokens, with no Java: for choosing checkpoints, and as a reward.
+
+Vedantam, Zitnick and Parikh, "CIDEr: Consensus-based Image Description Evaluation". It gives the
+same figures as pycocoevalcap's `Cider`, but counts document frequencies once, not at every call.
+"""
+
+import collections
+import functools
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+_ORDERS = 4
+_SIGMA = 6.0  # Of the Gaussian penalty on a difference in length.
+_COUNTED_PHOTOS = 125_000  # More than COCO has. Counting further would only cost memory.
+_CACHED_PHOTOS = 10_000  # About 200 MB. Caching all of COCO would take ten times that.
+
+
+class _Vector(NamedTuple):
+    weights: dict[tuple[str, ...], float]
+    norms: list[float]
+    length: int
+
+
+class CiderD:
+    """Scores captions against a fixed corpus.
+
+    Args:
+      references: Photo, then reference, then token. Document frequencies come from these.
+      split: Gives a reference's tokens, if it is kept in a smaller form.
+    """
+
+    def __init__(
+        self, references: Sequence[Sequence[Any]], split: Callable[[Any], Sequence[str]] = list
+    ) -> None:
+        self._references, self._split = references, split
+        frequency: collections.Counter[tuple[str, ...]] = collections.Counter()
+        for photo in (counted := references[:_COUNTED_PHOTOS]):
+            frequency.update({gram for each in photo for gram in _ngrams(split(each))})
+        self._rarest = math.log(max(1, len(counted)))
+        self._idf = {gram: self._rarest - math.log(n) for gram, n in frequency.items() if n > 1}
+        self._reference_vectors = functools.lru_cache(_CACHED_PHOTOS)(self._vectors_of)
+
+    def score(self, photo: int, tokens: Sequence[str]) -> float:
+        """The CIDEr-D of one caption, from 0 to 10. A corpus's score is the mean of these."""
+        candidate = self._vector(tokens)
+        references = self._reference_vectors(photo)
+        total = sum(_similarity(candidate, reference) for reference in references)
+        return 10 * total / max(1, len(references))
+
+    def _vectors_of(self, photo: int) -> list[_Vector]:
+        return [self._vector(self._split(each)) for each in self._references[photo]]
+
+    def _vector(self, tokens: Sequence[str]) -> _Vector:
+        weights, squares = {}, [0.0] * _ORDERS
+        for gram, count in collections.Counter(_ngrams(tokens)).items():
+            weights[gram] = weight = count * self._idf.get(gram, self._rarest)
+            squares[len(gram) - 1] += weight * weight
+        # The reference code measures length in bigrams.
+        return _Vector(weights, [math.sqrt(square) for square in squares], max(0, len(tokens) - 1))
+
+
+def _ngrams(tokens: Sequence[str]) -> Iterator[tuple[str, ...]]:
+    for order in range(1, _ORDERS + 1):
+        yield from zip(*(tokens[start:] for start in range(order)), strict=False)
+
+
+def _similarity(candidate: _Vector, reference: _Vector) -> float:
+    """The clipped cosine, averaged over n-gram orders, times the length penalty."""
+    total = 0.0
+    for gram, weight in candidate.weights.items():
+        if theirs := reference.weights.get(gram):
+            order = len(gram) - 1
+            total += min(weight, theirs) * theirs / candidate.norms[order] / reference.norms[order]
+    penalty = math.exp(-((candidate.length - reference.length) ** 2) / (2 * _SIGMA**2))
+    return penalty * total / _ORDERS

@@ -1,1 +1,0 @@
-"""Caption metrics, their confidence intervals, and COCO results files. Internal."""

@@ -1,0 +1,41 @@
+"""TPGN's baseline: Vinyals et al., "Show and Tell: A Neural Image Caption Generator"."""
+
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from tpgn_tf.models.base import built, dropout
+from tpgn_tf.models.spec import ModelSpec
+from tpgn_tf.models.word_captioner import WordCaptioner, previous_words, real_words
+
+
+@keras.saving.register_keras_serializable("tpgn_tf")
+class CNNLSTM(WordCaptioner):
+    """A stock LSTM that reads the photo once, as if it were the word before the start token."""
+
+    def __init__(self, spec: ModelSpec) -> None:
+        super().__init__(spec)
+        units, words = spec.config.units, len(spec.vocabulary)
+        start = keras.initializers.RandomNormal(stddev=0.5)
+        self.image = self.image_projection(units)
+        self.embedding = built(keras.layers.Embedding(words, units, start, name="embedding"))
+        self.lstm = built(keras.layers.LSTM(units, return_sequences=True, name="lstm"), None, units)
+        self.word_logits = built(keras.layers.Dense(words, name="word_logits"), units)
+
+    @property
+    def readout(self) -> Any:
+        return self.word_logits
+
+    def outputs(self, features: Any, words: Any, seed: Any = None) -> tf.Tensor:
+        config = self.spec.config
+        photo = self.project(self.image, features, config.units, seed)
+        embeddings = dropout(self.embedding(previous_words(words)), config.dropout, seed, stream=2)
+        return real_words(self.lstm(tf.concat([photo[:, None], embeddings], 1))[:, 1:], words)
+
+    def first_memory(self, features: Any, seed: Any = None) -> Any:
+        photo = self.project(self.image, features, self.spec.config.units, seed)
+        return self.lstm.cell.call(photo, [tf.zeros_like(photo)] * 2)[1]
+
+    def read_word(self, word: Any, memory: Any) -> tuple[tf.Tensor, Any]:
+        return self.lstm.cell.call(self.embedding.call(word), memory)

@@ -1,0 +1,75 @@
+"""How far to trust a caption: by how sure the model was, and how familiar the photo is."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+_MOST_EXEMPLARS = 4096
+_COMPONENTS = 256
+_NEIGHBOURS = 10
+_PREFIX = "confidence/"
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Confidence:
+    """Φ(weights · [fluency, familiarity] + bias), with Φ the normal distribution function.
+
+    Fluency is the caption's log-probability for each action. Familiarity is the mean cosine of the
+    centred features to those of the ten nearest training photos. `fitted` gives the two an equal
+    say, and makes their sum standard on the validation photos. So the confidence is about the share
+    of those photos of which the model is less sure.
+
+    Attributes:
+      mean: Of the training photos' features, [width].
+      axes: Their first principal axes, [width, components].
+      exemplars: Some of those photos, at unit length and on those axes, [photos, components].
+    """
+
+    mean: np.ndarray
+    axes: np.ndarray
+    exemplars: np.ndarray
+    weights: np.ndarray
+    bias: np.ndarray
+
+    @classmethod
+    def around(cls, features: np.ndarray) -> "Confidence":
+        """Remembers the training photos, [photos, width]. It is yet to be `fitted`."""
+        from sklearn.utils.extmath import randomized_svd
+
+        mean = features.mean(axis=0)
+        chosen = np.random.default_rng(0).permutation(len(features))[:_MOST_EXEMPLARS]
+        unit = tf.math.l2_normalize(features[chosen] - mean, 1).numpy()
+        axes = randomized_svd(unit, min(_COMPONENTS, *unit.shape), random_state=0)[2].T
+        halves = axes.astype(np.float16), (unit @ axes).astype(np.float16)
+        return cls(mean, *halves, np.zeros(2, np.float32), np.zeros((), np.float32))
+
+    def fitted(self, features: np.ndarray, fluency: np.ndarray) -> "Confidence":
+        """Sets the weights and the bias from the validation photos and their captions."""
+        signs = np.column_stack([fluency, self.familiarity(features)])
+        weights = 1 / np.maximum(signs.std(axis=0), 0.01)
+        weights /= max(np.std(signs @ weights), 1)
+        bias = np.array(-np.mean(signs @ weights), np.float32)
+        return dataclasses.replace(self, weights=weights.astype(np.float32), bias=bias)
+
+    def familiarity(self, features: Any) -> tf.Tensor:
+        axes, exemplars = (tf.cast(a, tf.float32) for a in (self.axes, self.exemplars))
+        unit = tf.math.l2_normalize(features - self.mean, 1)
+        cosines = tf.matmul(unit @ axes, exemplars, transpose_b=True)
+        return tf.reduce_mean(tf.math.top_k(cosines, min(_NEIGHBOURS, len(self.exemplars)))[0], 1)
+
+    def __call__(self, features: Any, fluency: Any) -> tf.Tensor:
+        """Maps features [photos, width] and fluency [photos, captions] to values from 0 to 1."""
+        total = fluency * self.weights[0] + self.familiarity(features)[:, None] * self.weights[1]
+        return 0.5 * tf.math.erfc(-(total + self.bias) / 2**0.5)
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        return {_PREFIX + name: value for name, value in vars(self).items()}
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> "Confidence | None":
+        if _PREFIX + "axes" not in arrays:
+            return None
+        return cls(*(arrays[_PREFIX + field.name] for field in dataclasses.fields(cls)))

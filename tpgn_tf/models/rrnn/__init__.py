@@ -1,0 +1,1 @@
+"""R-RNN: "The Syntactic Mechanism Behind Image Captioning"."""

@@ -1,0 +1,1 @@
+"""TPGN and its autoencoder: "A Neural-Symbolic Approach to Design of CAPTCHA"."""

@@ -1,0 +1,1 @@
+"""TPGN's frozen word vectors: GloVe's, and each word's contexts."""
