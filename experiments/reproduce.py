@@ -1,9 +1,9 @@
 """Trains and scores every run of the results page, and rewrites that page's tables.
 
-    tpgn reproduce --data_dir=DIR --runs_dir=DIR --scores=FILE [--glove=FILE] [--page=FILE]
+    tpgn reproduce --data_dir=DIR --runs_dir=DIR --scores=FILE [--plan=coco] [--page=FILE]
 
 Runs that are in the scores file are passed over, and one that was cut short resumes. Without
---data_dir it only writes the tables. The data is Flickr8k's, prepared with --trees.
+--data_dir it only writes the tables. The data is the plan's, prepared with --trees.
 """
 
 import json
@@ -16,10 +16,14 @@ from absl import flags
 from tpgn_tf import TpgnError, files
 from tpgn_tf.data.dataset import Dataset
 from tpgn_tf.experiments import command, shared_flags
-from tpgn_tf.experiments.reproduction import records, tables
+from tpgn_tf.experiments.reproduction import coco, flickr8k, records, tables
+from tpgn_tf.experiments.reproduction.plan import Plan
 from tpgn_tf.experiments.reproduction.runner import Runner
 
+_PLANS: dict[str, Plan] = {"flickr8k": flickr8k, "coco": coco}
+_PLAN = flags.DEFINE_enum("plan", "flickr8k", list(_PLANS), "Which data set's runs and tables.")
 _DATA_DIR = shared_flags.data_dir()
+_TEXT_DATA_DIR = flags.DEFINE_string("text_data_dir", None, "coco: the same, prepared with --text.")
 _RUNS_DIR = flags.DEFINE_string("runs_dir", "runs/reproduction", "Holds a folder for each run.")
 _SCORES = flags.DEFINE_string("scores", "", "The JSON file of each run's scores.")
 _GLOVE = shared_flags.glove()
@@ -32,17 +36,19 @@ _PAGE = flags.DEFINE_string("page", None, "The page to rewrite. By default, tabl
 def main(_: list[str]) -> None:
     command.need(_SCORES)
     scores, page = Path(_SCORES.value), shared_flags.optional_path(_PAGE)
+    plan, text_dir = _PLANS[_PLAN.value], shared_flags.optional_path(_TEXT_DATA_DIR)
     if page and "<!-- table: " not in files.read_text(page):
         raise TpgnError(f"{page}: marks no table. Give docs/results.md, or a copy of it.")
     if _DATA_DIR.value:
         dataset, glove = Dataset.open(Path(_DATA_DIR.value)), shared_flags.optional_path(_GLOVE)
-        Runner(dataset, Path(_RUNS_DIR.value), scores, glove, _train).finish(_ONLY.value)
+        runner = Runner(plan, dataset, Path(_RUNS_DIR.value), scores, glove, _train, text_dir)
+        runner.finish(_ONLY.value)
     elif not scores.exists():
         raise TpgnError(f"{scores}: no such file. Check the path, or give --data_dir to make it.")
     if page:
-        files.write_text(page, tables.fill(files.read_text(page), records.read(scores)))
+        files.write_text(page, tables.fill(files.read_text(page), plan, records.read(scores)))
     else:
-        print("\n\n".join(tables.tables(records.read(scores)).values()))
+        print("\n\n".join(tables.of_plan(plan, records.read(scores)).values()))
 
 
 def _train(arguments: list[str]) -> dict[str, float]:

@@ -1,1 +1,1 @@
-"""Tests the two papers' claims on Flickr8k, and writes the tables of the results page."""
+"""Tests the two papers' claims on COCO and Flickr8k, and writes the tables of the results page."""

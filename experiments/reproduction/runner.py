@@ -9,7 +9,8 @@ from tpgn_tf.data.dataset import Dataset
 from tpgn_tf.errors import TpgnError
 from tpgn_tf.evaluation import bootstrap, scoring
 from tpgn_tf.evaluation.results import distinct_share, write_results
-from tpgn_tf.experiments.reproduction import differences, plan, records
+from tpgn_tf.experiments.reproduction import differences, records
+from tpgn_tf.experiments.reproduction.plan import Plan, Run
 
 # Runs `tpgn` with these arguments, and gives the validation scores that it prints.
 Train = Callable[[list[str]], dict[str, float]]
@@ -19,8 +20,16 @@ class Runner:
     """Keeps each run's folder and test captions in `runs_dir`, and its record in `scores_file`."""
 
     def __init__(
-        self, dataset: Dataset, runs_dir: Path, scores_file: Path, glove: Path | None, train: Train
+        self,
+        plan: Plan,
+        dataset: Dataset,
+        runs_dir: Path,
+        scores_file: Path,
+        glove: Path | None,
+        train: Train,
+        text_dir: Path | None = None,
     ) -> None:
+        self._plan, self._text_dir = plan, text_dir
         self._dataset, self._runs_dir, self._scores_file = dataset, runs_dir, scores_file
         self._glove, self._train = glove, train
         self._inputs = (
@@ -32,9 +41,9 @@ class Runner:
         """Does what is left of the plan, or of the runs with these names."""
         while True:
             known = records.read(self._scores_file, self._inputs)
-            runs = {run.name: run for run in plan.runs(known)}
+            runs = {run.name: run for run in self._plan.runs(known)}
             wanted = [run for name, run in runs.items() if name in only or not only]
-            run = next((run for run in wanted if not plan.is_done(run, known)), None)
+            run = next((run for run in wanted if not run.is_done(known)), None)
             if run is None:
                 break
             records.add(self._scores_file, self._inputs, run.name, self._record(run))
@@ -44,15 +53,19 @@ class Runner:
                 f"Choose from {', '.join(runs)}."
             )
 
-    def _record(self, run: plan.Run) -> dict[str, Any]:
+    def _record(self, run: Run) -> dict[str, Any]:
         record: dict[str, Any] = {"command": run.command}
         if run.command:
             record["validation"] = self._trained(run)
         return record | self._tested(run) if run.tested else record
 
-    def _trained(self, run: plan.Run) -> dict[str, float]:
+    def _trained(self, run: Run) -> dict[str, float]:
         arguments = run.command.split()
-        arguments += [f"--data_dir={self._dataset.folder}", f"--run_dir={self._folder(run)}"]
+        if not (data_dir := self._text_dir if run.reads_text else self._dataset.folder):
+            raise TpgnError(
+                f"{run.name} needs --text_data_dir: the same data, prepared with --text."
+            )
+        arguments += [f"--data_dir={data_dir}", f"--run_dir={self._folder(run)}"]
         if self._glove and run.reads_glove:
             arguments.append(f"--glove={self._glove}")
         if run.parent:
@@ -61,7 +74,7 @@ class Runner:
         progress.say(f"{run.name}: tpgn {run.command}")
         return self._train(arguments)
 
-    def _tested(self, run: plan.Run) -> dict[str, Any]:
+    def _tested(self, run: Run) -> dict[str, Any]:
         runtime.start_tensorflow()
         from tpgn_tf.evaluation.model_scores import run_model
 
@@ -78,5 +91,5 @@ class Runner:
             "jackknife": differences.jackknife(scores),
         }
 
-    def _folder(self, run: plan.Run) -> Path:
+    def _folder(self, run: Run) -> Path:
         return self._runs_dir / run.model

@@ -7,28 +7,18 @@ from typing import Any
 import numpy as np
 
 from tpgn_tf.evaluation.scoring import METRICS
-from tpgn_tf.experiments.reproduction import plan
 from tpgn_tf.experiments.reproduction.differences import difference
-
-Records = Mapping[str, Any]
+from tpgn_tf.experiments.reproduction.plan import SEEDS, Plan, Records, Tuning
 
 _NOT_RUN = "not yet run"
-_HEADINGS = [name.replace("Bleu", "BLEU").replace("_", "-") for name in METRICS]
-_ARMS = {
+HEADINGS = [name.replace("Bleu", "BLEU").replace("_", "-") for name in METRICS]
+ARMS = {
     "cnn_lstm": "CNN-LSTM",
     "pretrained": "TPGN, pretrained",
     "tpgn": "TPGN",
     "learned": "TPGN, learned de-embedding",
     "paper": "TPGN, `paper` preset",
 }
-_CLAIMS = [
-    *(("TPGN, pretrained, beats the CNN-LSTM", "pretrained", "cnn_lstm", m) for m in METRICS),
-    ("It does so without pretraining", "tpgn", "cnn_lstm", "CIDEr"),
-    ("It does so with the `paper` preset", "paper", "cnn_lstm", "CIDEr"),
-    ("Pretraining helps", "pretrained", "tpgn", "CIDEr"),
-    ("A frozen de-embedding beats a learned one", "tpgn", "learned", "CIDEr"),
-    ("The default TPGN beats the `paper` preset", "tpgn", "paper", "CIDEr"),
-]
 
 # The papers' own figures, on COCO, in the order of METRICS.
 _TPGN_PAPER = {
@@ -39,95 +29,87 @@ _RRNN_PAPER = {
     "RNN": "0.60 0.41 0.28 0.20 0.19 0.44 0.53",
     "R-RNN, top-5 grammar": "0.61 0.41 0.28 0.19 0.19 0.44 0.53",
 }
-# Each row's runs without and with the photo, and the paper's figures for them.
-_TAG_ROWS = [
-    ("LR", "lr", None, "2.86", ""),
-    ("R-RNN-g", "rrnn_g_no_image", "rrnn_g", "2.38", "2.29"),
-    ("R-RNN", "rrnn_no_image", "flickr8k_rrnn", "2.11", "2.07"),
-]
-_WORD_ROWS = [
-    ("RNN", "rnn_no_image", "rnn", "25.11", "15.34"),
-    ("R-RNN, given the tree", "rrnn_no_image", "flickr8k_rrnn", "11.80", "6.87"),
-]
-_JOINT_ROWS = [("R-RNN, words and tree together", "rrnn_no_image", "flickr8k_rrnn", "", "")]
 
 
-def tables(all_records: Records) -> dict[str, str]:
+def of_plan(plan: Plan, records: Records) -> dict[str, str]:
     """Each table by its name."""
-    done = {
-        r.name: all_records[r.name] for r in plan.runs(all_records) if plan.is_done(r, all_records)
-    }
-    perplexity = ["Model", "No photo", "With the photo", "COCO: no photo", "COCO: with the photo"]
-    rrnn = {
-        "RNN": "rnn",
-        "R-RNN": "flickr8k_rrnn",
-        "R-RNN, top-5 grammar": "flickr8k_rrnn_top5",
-    }
-    return {
-        "bundled": _bundled(done),
-        "trials": _trials(done),
-        "tpgn": _table(
-            ["Model", "Seeds", *_HEADINGS],
-            [
-                *([label, *_over_seeds(_seeds(done, arm))] for arm, label in _ARMS.items()),
-                *([name, "", *row] for name, *row in _from_paper(_TPGN_PAPER)),
-            ],
-        ),
-        "claims": _table(
-            ["Claim", "Metric", "Difference", "Here"], [_claim(done, *c) for c in _CLAIMS]
-        ),
-        "tag_perplexity": _table(perplexity, _perplexities(done, _TAG_ROWS, "tag_perplexity", 3)),
-        "word_perplexity": _table(
-            perplexity,
-            _perplexities(done, _WORD_ROWS, "word_perplexity", 2)
-            + _perplexities(done, _JOINT_ROWS, "joint_perplexity", 2),
-        ),
-        "rrnn": _table(
-            ["Model", *_HEADINGS],
-            [
-                *([label, *_figures(done, run, METRICS)] for label, run in rrnn.items()),
-                *_from_paper(_RRNN_PAPER),
-            ],
-        ),
-    }
+    return plan.tables({r.name: records[r.name] for r in plan.runs(records) if r.is_done(records)})
 
 
-def fill(page: str, records: Records) -> str:
+def fill(page: str, plan: Plan, records: Records) -> str:
     """Rewrites what stands between each `<!-- table: NAME -->` and the next `<!-- end -->`."""
-    for name, table in tables(records).items():
+    for name, table in of_plan(plan, records).items():
         start, end = f"<!-- table: {name} -->", "<!-- end -->"
         page = re.sub(f"{start}.*?{end}", f"{start}\n{table}\n{end}", page, flags=re.DOTALL)
     return page
 
 
-def _bundled(done: Records) -> str:
+def bundled(done: Records, names: Iterable[str]) -> str:
     rows = []
-    for name in plan.BUNDLED:
-        row = [f"`{name}`", *_figures(done, name, METRICS)]
+    for name in names:
+        row = [f"`{name}`", *figures(done, name, METRICS)]
         if name in done:
             row[-1] += " [{:.3f}, {:.3f}]".format(*done[name]["intervals"]["CIDEr"])
             row.append(f"{done[name]['test']['distinct_share']:.0%}")
         rows.append(row)
-    return _table(["Model", *_HEADINGS, "Distinct captions"], rows)
+    return markdown(["Model", *HEADINGS, "Distinct captions"], rows)
 
 
-def _trials(done: Records) -> str:
+def trials(done: Records, tunings: Iterable[Tuning]) -> str:
     rows = []
-    for architecture, flags in plan.TRIALS.items():
-        best = plan.best_trial(architecture, done)
-        for run, own in zip(plan.trials(architecture), flags, strict=True):
-            row = [_ARMS[architecture], f"`{own}`" if own else "The defaults"]
+    for tuning in tunings:
+        for run, own in zip(tuning.trials(), tuning.flags, strict=True):
+            row = [ARMS[tuning.arm], f"`{own}`" if own else "The defaults"]
             if run.name in done:
-                scores, bold = done[run.name]["validation"], "**" if run == best else ""
+                scores, bold = done[run.name]["validation"], "**" * (run == tuning.best(done))
                 row += [f"{scores['loss']:.3f}", f"{bold}{scores['cider']:.3f}{bold}"]
             else:
                 row.append(_NOT_RUN)
             rows.append(row)
-    return _table(["Model", "Flags", "Validation loss", "Validation CIDEr"], rows)
+    return markdown(["Model", "Flags", "Validation loss", "Validation CIDEr"], rows)
+
+
+def tpgn_paper(done: Records, arms: Iterable[str]) -> str:
+    """Its Table 1."""
+    ours = [[ARMS[arm], *_over_seeds(_seeds(done, arm))] for arm in arms]
+    theirs = [[name, "", *row] for name, *row in _from_paper(_TPGN_PAPER)]
+    return markdown(["Model", "Seeds", *HEADINGS], ours + theirs)
+
+
+def claims(done: Records, tested: Iterable[tuple[str, str, str, str]]) -> str:
+    return markdown(["Claim", "Metric", "Difference", "Here"], [_claim(done, *c) for c in tested])
+
+
+def rrnn_paper(done: Records, rrnn: str, more: Sequence[Any] = ()) -> dict[str, str]:
+    """Its Tables 1 to 3. A row has its runs without and with the photo, and the paper's."""
+    headings = ["Model", "No photo", "With the photo", "The paper: no photo", "The paper: with it"]
+    tags = [
+        ("LR", "lr", None, "2.86", ""),
+        ("R-RNN-g", "rrnn_g_no_image", "rrnn_g", "2.38", "2.29"),
+        ("R-RNN", "rrnn_no_image", rrnn, "2.11", "2.07"),
+        *more,
+    ]
+    words = [
+        ("RNN", "rnn_no_image", "rnn", "25.11", "15.34"),
+        ("R-RNN, given the tree", "rrnn_no_image", rrnn, "11.80", "6.87"),
+    ]
+    joint = [("R-RNN, words and tree together", "rrnn_no_image", rrnn, "", "")]
+    captioners = {"RNN": "rnn", "R-RNN": rrnn, "R-RNN, top-5 grammar": f"{rrnn}_top5"}
+    captioners |= {label: run for label, _, run, *_ in more}
+    scores = [[label, *figures(done, run, METRICS)] for label, run in captioners.items()]
+    return {
+        "tag_perplexity": markdown(headings, _perplexities(done, tags, "tag_perplexity", 3)),
+        "word_perplexity": markdown(
+            headings,
+            _perplexities(done, words, "word_perplexity", 2)
+            + _perplexities(done, joint, "joint_perplexity", 2),
+        ),
+        "rrnn": markdown(["Model", *HEADINGS], scores + _from_paper(_RRNN_PAPER)),
+    }
 
 
 def _seeds(done: Records, arm: str) -> list[Any]:
-    return [done[name] for seed in plan.SEEDS if (name := f"{arm}_seed{seed}") in done]
+    return [done[name] for seed in SEEDS if (name := f"{arm}_seed{seed}") in done]
 
 
 def _over_seeds(runs: Sequence[Any]) -> list[str]:
@@ -141,8 +123,8 @@ def _over_seeds(runs: Sequence[Any]) -> list[str]:
 
 
 def _claim(done: Records, claim: str, first: str, second: str, metric: str) -> list[str]:
-    groups, heading = [_seeds(done, first), _seeds(done, second)], _HEADINGS[METRICS.index(metric)]
-    if min(map(len, groups)) < len(plan.SEEDS):
+    groups, heading = [_seeds(done, first), _seeds(done, second)], HEADINGS[METRICS.index(metric)]
+    if min(map(len, groups)) < len(SEEDS):
         return [claim, heading, "", _NOT_RUN]
     found = difference(groups[0], groups[1], metric)
     return [claim, heading, f"{found.mean:+.3f} ± {found.margin:.3f}", found.verdict]
@@ -150,12 +132,12 @@ def _claim(done: Records, claim: str, first: str, second: str, metric: str) -> l
 
 def _perplexities(done: Records, rows: Iterable[Any], key: str, digits: int) -> list[list[str]]:
     def cell(run: str | None) -> str:
-        return _figures(done, run, [key], digits)[0] if run else ""
+        return figures(done, run, [key], digits)[0] if run else ""
 
     return [[label, cell(blind), cell(seeing), *paper] for label, blind, seeing, *paper in rows]
 
 
-def _figures(done: Records, run: str, keys: Sequence[str], digits: int = 3) -> list[str]:
+def figures(done: Records, run: str, keys: Sequence[str], digits: int = 3) -> list[str]:
     return [f"{done[run]['test'][key]:.{digits}f}" for key in keys] if run in done else [_NOT_RUN]
 
 
@@ -163,7 +145,7 @@ def _from_paper(rows: Mapping[str, str]) -> list[list[str]]:
     return [[f"*The paper, on COCO: {name}*", *figures.split()] for name, figures in rows.items()]
 
 
-def _table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+def markdown(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     padded = [[*row, *[""] * (len(headings) - len(row))] for row in rows]
     return "\n".join(
         f"| {' | '.join(row)} |" for row in [headings, ["---"] * len(headings), *padded]

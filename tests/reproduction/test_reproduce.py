@@ -6,21 +6,25 @@ import pytest
 
 from tpgn_tf import TpgnError
 from tpgn_tf.evaluation.scoring import METRICS
-from tpgn_tf.experiments.reproduction import plan, records, tables
+from tpgn_tf.experiments.reproduction import coco, flickr8k, records, tables
 from tpgn_tf.experiments.reproduction.runner import Runner
 
 DOCS = Path(__file__).parents[2] / "docs"
 
 
-def test_the_results_page_is_what_the_scores_file_gives():
-    page, known = (DOCS / "results.md").read_text(), records.read(DOCS / "results.json")
-    assert all(table in page for table in tables.tables(known).values())
+@pytest.mark.parametrize(
+    ("plan", "file"), [(flickr8k, "results.json"), (coco, "results_coco.json")]
+)
+def test_the_results_page_is_what_the_scores_file_gives(plan, file):
+    page, known = (DOCS / "results.md").read_text(), records.read(DOCS / file)
+    assert all(table in page for table in tables.of_plan(plan, known).values())
     assert {run.name for run in plan.runs(known)} == set(known)
-    assert all(plan.is_done(run, known) for run in plan.runs(known))
+    assert all(run.is_done(known) for run in plan.runs(known))
 
 
-def test_both_models_get_equally_many_trials():
-    assert len(set(plan.TRIALS["tpgn"])) == len(set(plan.TRIALS["cnn_lstm"])) >= 4
+def test_every_model_gets_equally_many_trials():
+    assert {len(set(tuning.flags)) for tuning in flickr8k.TUNINGS} == {4}
+    assert len(coco.TUNINGS) == 3 and len({tuning.flags for tuning in coco.TUNINGS}) == 1
 
 
 def test_the_plan_tunes_on_validation_and_resumes_where_it_stopped(data, tmp_path, monkeypatch):
@@ -49,11 +53,11 @@ def test_the_plan_tunes_on_validation_and_resumes_where_it_stopped(data, tmp_pat
         }
 
     monkeypatch.setattr(Runner, "_tested", test)
-    runner = Runner(data, tmp_path, scores_file, Path("glove.txt"), train)
+    runner = Runner(flickr8k, data, tmp_path, scores_file, Path("glove.txt"), train)
     with pytest.raises(KeyboardInterrupt):
         runner.finish()
     assert {name for name in tested if "trial" in name} == {*("tpgn_trial3", "cnn_lstm_trial3")}
-    assert "not yet run" in tables.tables(records.read(scores_file))["claims"]
+    assert "not yet run" in tables.of_plan(flickr8k, records.read(scores_file))["claims"]
 
     finished = set(records.read(scores_file))
     trained.clear()
@@ -67,16 +71,16 @@ def test_the_plan_tunes_on_validation_and_resumes_where_it_stopped(data, tmp_pat
         f"{arm}_seed2" for arm in ("tpgn", "autoencoder", "pretrained", "learned")
     }
     known = records.read(scores_file)
-    assert plan.TRIALS["tpgn"][2] in known["learned_seed2"]["command"]
+    assert flickr8k.TUNINGS[0].flags[2] in known["learned_seed2"]["command"]
 
-    made = tables.tables(known)
+    made = tables.of_plan(flickr8k, known)
     verdicts = [line.split("|")[-2].strip() for line in made["claims"].splitlines()[-6:]]
     assert verdicts == ["holds", "within noise", "fails", "holds", "fails", "holds"]
     assert "0.610 ± 0.010" in made["tpgn"] and "not yet run" not in "".join(made.values())
 
     with pytest.raises(TpgnError, match=r"holds scores on .* glove\.txt, and this run has"):
-        Runner(data, tmp_path, scores_file, None, train).finish()
-    with pytest.raises(TpgnError, match="`only=nope`: no such run"):
+        Runner(flickr8k, data, tmp_path, scores_file, None, train).finish()
+    with pytest.raises(TpgnError, match="--only=nope: no such run"):
         runner.finish(["nope"])
 
 
