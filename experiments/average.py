@@ -2,7 +2,8 @@
 
     tpgn average --model=runs/first --model=runs/second --run_dir=runs/mean
 
-The result is one model of the same size and speed, with the settings of the first.
+The result is one model of the same size and speed, with the settings of the first. With --data_dir
+or --float16, one model is enough.
 """
 
 import json
@@ -20,11 +21,12 @@ _RUN_DIR = flags.DEFINE_string("run_dir", "", "Where to write: a folder that hol
 _DATA_DIR = flags.DEFINE_string(
     "data_dir", None, "The runs' data, to fit the mean's confidence on."
 )
+_FLOAT16 = flags.DEFINE_bool("float16", False, "Round the weights, which halves the file.")
 
 
 def main(_: list[str]) -> None:
     command.need(_MODELS, _RUN_DIR)
-    if len(_MODELS.value) < 2:
+    if len(_MODELS.value) < 2 and not (_DATA_DIR.value or _FLOAT16.value):
         raise flags.Error("--model must be given twice or more")
     run_dir = Path(_RUN_DIR.value)
 
@@ -33,6 +35,8 @@ def main(_: list[str]) -> None:
     from tpgn_tf.training.validation import Validation
 
     model = averaging.average(_MODELS.value)
+    if _FLOAT16.value:
+        averaging.round_to_float16(model)
     if _DATA_DIR.value:
         dataset = Dataset.open(Path(_DATA_DIR.value))
         model.spec.require_features_of(dataset, _MODELS.value[0])

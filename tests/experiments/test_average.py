@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pytest
 
@@ -27,6 +29,18 @@ def test_the_command_writes_the_mean_and_replaces_no_model(tpgn, tmp_path):
     before = storage.locate(runs[0]).read_bytes()
     refusal = tpgn("average", *models, f"--run_dir={runs[0]}", status=1).stderr
     assert "already holds a model" in refusal and storage.locate(runs[0]).read_bytes() == before
+
+
+def test_one_model_is_halved_and_given_a_confidence(data, trained, tpgn, tmp_path):
+    run = trained("cnn_lstm")
+    flags = [f"--model={run}", f"--data_dir={data.folder}", f"--run_dir={tmp_path}", "--float16"]
+    assert json.loads(tpgn("average", *flags).stdout)["cider"] > 1
+    half, whole = storage.load(tmp_path), weights.values(storage.load(run))
+    assert half.confidence.weights.all()
+    assert np.load(tmp_path / "model.npz")["word_logits/kernel"].dtype == np.float16
+    assert np.load(run / "model.npz")["word_logits/kernel"].dtype == np.float32
+    for name, value in weights.values(half).items():
+        np.testing.assert_allclose(value, whole[name], rtol=1e-3, atol=1e-6)
 
 
 def test_one_model_is_not_enough(tpgn):

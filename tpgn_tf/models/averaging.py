@@ -8,6 +8,8 @@ from tpgn_tf.errors import TpgnError
 from tpgn_tf.models import storage, weights
 from tpgn_tf.models.base import SentenceModel
 
+_FLOAT16_MAX = float(np.finfo(np.float16).max)
+
 
 def average(names: Sequence[str]) -> SentenceModel:
     """The mean of models that differ only in what they learned, with the first one's settings."""
@@ -23,8 +25,16 @@ def average(names: Sequence[str]) -> SentenceModel:
         for key, value in weights.values(other).items():
             totals[key] += value
     weights.assign(first, {key: total / len(names) for key, total in totals.items()})
-    first.confidence = None  # It was fitted to other weights.
+    if len(names) > 1:
+        first.confidence = None  # It was fitted to other weights.
     return first
+
+
+def round_to_float16(model: SentenceModel) -> None:
+    """Rounds the matrices, so that `storage.save` writes them in half the room."""
+    for weight in model.weights:
+        if len(weight.shape) > 1 and np.abs(values := weight.numpy()).max() < _FLOAT16_MAX:
+            weight.assign(values.astype(np.float16))
 
 
 def _difference(first: SentenceModel, other: SentenceModel) -> str | None:

@@ -50,7 +50,8 @@ def name_of(model: str | os.PathLike[str]) -> str:
 
 def save(model: SentenceModel, folder: Path) -> None:
     """Writes the model into a folder, atomically."""
-    arrays = weights.values(model) | (model.confidence.arrays() if model.confidence else {})
+    arrays = {name: _narrowest(value) for name, value in weights.values(model).items()}
+    arrays |= model.confidence.arrays() if model.confidence else {}
     write_archive(folder / MODEL_FILE, FORMAT, {"model": model.spec.to_json()}, arrays)
 
 
@@ -111,6 +112,13 @@ def read_archive(path: Path, kind: Format) -> tuple[dict[str, Any], dict[str, np
         return kind.parse(arrays.pop(_DESCRIPTION).tobytes(), path), arrays
     except (zipfile.BadZipFile, EOFError, KeyError, TypeError, ValueError) as error:
         raise _damaged(path, error) from None
+
+
+def _narrowest(array: np.ndarray) -> np.ndarray:
+    """In float16, if that loses nothing."""
+    with np.errstate(over="ignore"):
+        half = array.astype(np.float16)
+    return half if np.array_equal(half, array) else array
 
 
 def _damaged(path: Path, error: Exception) -> TpgnError:
