@@ -39,7 +39,8 @@ def fits(text: str) -> bool:
     lines = split_lines(text[:100_000])[:_ROWS_TO_INSPECT]
     for separator in _SEPARATORS:
         rows = list(delimited.rows(lines, separator))
-        if rows and len(rows[-1][1]) > 1 and _photo_columns(rows[1:] or rows):
+        headed = rows and Fields.named(_trimmed(rows[0][1])).photo is not None
+        if rows and len(rows[-1][1]) > 1 and _photo_columns(rows[1:] if headed else rows):
             return True
     return False
 
