@@ -1,10 +1,14 @@
 """Starts TensorFlow with this project's defaults, and without its banner."""
 
+import contextlib
 import os
 import sys
 import tempfile
+from collections.abc import Iterator
 
 from tpgn_tf.errors import TpgnError
+
+BFLOAT16 = "auto_mixed_precision_onednn_bfloat16"
 
 
 def start_tensorflow(long_job: bool = False) -> None:
@@ -44,3 +48,19 @@ def start_tensorflow(long_job: bool = False) -> None:
             stderr.write(banner.read())
         else:
             tf.get_logger().setLevel("ERROR")
+
+
+@contextlib.contextmanager
+def bfloat16(wanted: bool) -> Iterator[None]:
+    """Has compiled functions do their matrix products in bfloat16. Weights stay in float32."""
+    if not wanted:
+        yield
+        return
+    import tensorflow as tf
+
+    before = tf.config.optimizer.get_experimental_options().get(BFLOAT16, False)
+    tf.config.optimizer.set_experimental_options({BFLOAT16: True})
+    try:
+        yield
+    finally:
+        tf.config.optimizer.set_experimental_options({BFLOAT16: before})

@@ -39,6 +39,10 @@ def setting(
     return dataclasses.field(default=default, metadata=about)
 
 
+def bfloat16_setting() -> Any:
+    return setting(False, "Multiply in bfloat16: sooner on a CPU with AVX-512 BF16 or AMX.")
+
+
 def seed_setting() -> Any:
     return setting(0, "Seeds every random choice.", 0, 2**31 - 1)
 

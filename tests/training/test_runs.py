@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import tpgn_tf
 from tests import tiny
-from tpgn_tf import TpgnError, files
+from tpgn_tf import TpgnError, files, runtime
 from tpgn_tf.models import first_weights, storage, weights
 from tpgn_tf.models.base import Origin
 from tpgn_tf.models.spec import ModelSpec
@@ -42,6 +42,15 @@ def test_each_captioner_learns_to_describe_unseen_photos(architecture, data, tra
     results = tpgn_tf.load(trained(architecture)).caption_features(data.features_of(photos))
     right = [best.text in photo.captions for [best], photo in zip(results, photos, strict=True)]
     assert sum(right) >= 8
+
+
+def test_bfloat16_changes_only_the_rounding_and_is_turned_off_afterwards(data, tmp_path):
+    settings = QUICK | {"architecture": "rnn", "epochs": 1}
+    exact, rounded = (
+        train(data, tmp_path / str(on), settings, bfloat16=on) for on in (False, True)
+    )
+    assert rounded["loss"] == pytest.approx(exact["loss"], rel=0.01)
+    assert not tf.config.optimizer.get_experimental_options()[runtime.BFLOAT16]
 
 
 def test_the_run_keeps_its_best_epoch_and_writes_curves_and_captions(data, trained):

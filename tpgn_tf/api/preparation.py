@@ -19,7 +19,7 @@ from tpgn_tf.data.features.feature_file import open_features
 from tpgn_tf.data.photos.photo_index import PhotoIndex
 from tpgn_tf.data.splits import Splitter
 from tpgn_tf.errors import TpgnError, UsageError
-from tpgn_tf.settings import Settings, require_known, seed_setting, setting
+from tpgn_tf.settings import Settings, bfloat16_setting, require_known, seed_setting, setting
 from tpgn_tf.text.vocabulary_file import read_vocabulary
 from tpgn_tf.vision import catalogue
 
@@ -46,6 +46,7 @@ class PrepareConfig(Settings):
     test_share: float = setting(
         0.1, "The share of photos to test on, where the captions give no splits.", 0, 1
     )
+    bfloat16: bool = bfloat16_setting()
     seed: int = seed_setting()
 
 
@@ -103,7 +104,7 @@ def prepare(
                 stack.enter_context(open_features(Path(features)))
             )
         else:
-            source = _computed(folders, config.backbone, settings.get("image_size"), backbone_path)
+            source = _computed(folders, config, settings.get("image_size"), backbone_path)
         captioned = read_captions_with_blanks(files.paths(captions))
         dataset, left_out = preparation.prepare(captioned, source, Path(data_dir), recipe)
 
@@ -120,15 +121,16 @@ def prepare(
 
 
 def _computed(
-    folders: list[Path], backbone: str, size: int | None, local_copy: File | None
+    folders: list[Path], config: PrepareConfig, size: int | None, local_copy: File | None
 ) -> feature_sources.FeatureSource:
-    spec = catalogue.resolve(backbone, size)
+    spec = catalogue.resolve(config.backbone, size)
 
     def run(paths: Sequence[Path]) -> Iterator[np.ndarray | TpgnError]:
         runtime.start_tensorflow(long_job=True)
         from tpgn_tf.data.features.extraction import extract
         from tpgn_tf.vision.backbone import Backbone
 
-        return extract(Backbone(spec, Path(local_copy) if local_copy else None), paths)
+        with runtime.bfloat16(config.bfloat16):
+            yield from extract(Backbone(spec, Path(local_copy) if local_copy else None), paths)
 
     return feature_sources.ComputedFeatures(PhotoIndex(folders), spec, run)

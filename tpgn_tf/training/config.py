@@ -2,7 +2,7 @@
 
 import dataclasses
 
-from tpgn_tf.settings import Settings, seed_setting, setting
+from tpgn_tf.settings import Settings, bfloat16_setting, seed_setting, setting
 
 
 @dataclasses.dataclass(frozen=True)
@@ -58,8 +58,9 @@ class TrainConfig(Settings):
         "self_critical: what a sample must beat, the others or greedy's.",
         choices=("samples", "greedy"),
     )
+    bfloat16: bool = bfloat16_setting()
     seed: int = seed_setting()
 
 
-# These only say when to stop, so a run may be resumed with other values.
-EXTENDABLE = ("epochs", "patience")
+# These only say when to stop and how to compute, so a run may be resumed with other values.
+EXTENDABLE = ("epochs", "patience", "bfloat16")

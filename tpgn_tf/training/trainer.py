@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from tpgn_tf import progress
+from tpgn_tf import progress, runtime
 from tpgn_tf.data import order
 from tpgn_tf.data.dataset import Dataset
 from tpgn_tf.data.features.drawn_features import TrainingFeatures
@@ -61,7 +61,7 @@ class Trainer:
         if start.history.step:
             self._step.optimizer.restore(start.slots)
         draw = self._model.spec.captions_photos and config.text_share and examples.rows.min() < 0
-        features = TrainingFeatures(dataset, draw)
+        features = TrainingFeatures(dataset, bool(draw))
         self._objective: TeacherForcing | SelfCritical
         if config.objective == "self_critical":
             self._objective = SelfCritical(self._model, features, dataset.training_photos(), config)
@@ -75,7 +75,8 @@ class Trainer:
         """Trains until a rule says to stop."""
         history = self._history
         while not history.reason_to_stop(self._config):
-            train_loss = self._train_epoch()
+            with runtime.bfloat16(self._config.bfloat16):
+                train_loss = self._train_epoch()
             scores = self._validate()
             history.epochs.append({**scores, "train_loss": train_loss})
             history.batch, history.loss = 0, 0.0

@@ -62,4 +62,5 @@ class TrainingFeatures:
         leverage = words.multiply(words @ inverse).sum(axis=1).A1 - 2 * words @ (inverse @ usual)
         leverage += usual @ inverse @ usual + 1 / (len(photos) + 1)
         residuals = (features - words @ self._kernel - self._offset) / (1 - leverage[:, None])
-        self._spread = np.linalg.qr(residuals, mode="r").astype(np.float32) / len(photos) ** 0.5
+        triangle = np.asarray(np.linalg.qr(residuals, mode="r"), np.float32)
+        self._spread = triangle / len(photos) ** 0.5

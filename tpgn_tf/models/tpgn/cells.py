@@ -14,8 +14,8 @@ _BASES = (TPGNCell, MatrixLSTMCell, UnbindingLSTMCell, BlockDiagUnbind)
 
 def create_cell(config: TPGNConfig) -> TPGNCell:
     """A subclass of one of the cell's three parts takes its place in the stock cell."""
-    chosen, start = _registered(config.cell), {"spread": config.spread}
-    start["bias_spread"] = config.bias_spread
+    chosen = _registered(config.cell)
+    start: dict[str, Any] = {"spread": config.spread, "bias_spread": config.bias_spread}
     if issubclass(chosen, TPGNCell):
         return chosen(d=config.d, **start, name="cell")
     if issubclass(chosen, MatrixLSTMCell):

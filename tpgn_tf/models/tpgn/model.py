@@ -33,8 +33,8 @@ class TPGN(WordCaptioner):
         return cls(*first_decoder(spec, origin)).completed()
 
     def start_image(self, origin: Origin, examples: Examples) -> None:
-        can_regress = self.image is not None and isinstance(origin.parent, SentenceAutoencoder)
-        if origin.image_start == "regression" and can_regress:
+        wanted = origin.image_start == "regression"
+        if wanted and self.image is not None and isinstance(origin.parent, SentenceAutoencoder):
             image_start.regress(self.image, origin.parent, examples)
         else:
             super().start_image(origin, examples)
