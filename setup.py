@@ -69,7 +69,10 @@ setup(
         "test": [
             "flask-wtf>=1.2",
             "hypothesis",
+            "ipykernel",
             "mypy",
+            "nbclient",
+            "nbformat",
             "pillow-heif",
             "playwright>=1.45",
             "psutil>=6",

@@ -1,7 +1,8 @@
 """Times `prepare` and `train` on generated data of COCO's size, and of a tenth of it.
 
-    python benchmarks/coco_size.py
+    python benchmarks/coco_size.py [text]
 
+With `text`, it times the tenth with a million sentences that have no photo.
 It needs 3 GB in the temporary folder. Words follow Zipf's law, and GloVe is fitted on them.
 """
 
@@ -17,7 +18,7 @@ from pathlib import Path
 import numpy as np
 
 PHOTOS, FEATURES, CAPTIONS_EACH, WORDS = 123_287, 2048, 5, 8791
-STEPS = 24
+STEPS, SENTENCES = 24, 1_000_000
 
 # `tpgn train`, printing the time and the padded length after each step, and ending early.
 TIMED_TRAINING = f"""
@@ -37,7 +38,7 @@ dispatcher.main()
 """
 
 
-def generate(folder: Path, photos: int) -> None:
+def generate(folder: Path, photos: int, sentences: int) -> None:
     random = np.random.default_rng(0)
     names, words = (
         [f"{i:012}.jpg" for i in range(photos)],
@@ -52,6 +53,8 @@ def generate(folder: Path, photos: int) -> None:
         {"id": index, "image_id": index // CAPTIONS_EACH, "caption": " ".join(caption)}
         for index, caption in enumerate(np.split(tokens, np.cumsum(lengths)[:-1]))
     ]
+    text = random.choice(words, (sentences, 11), p=shares / shares.sum())
+    (folder / "text.txt").write_text("\n".join(map(" ".join, text)))
     images = [{"id": index, "file_name": name} for index, name in enumerate(names)]
     (folder / "captions.json").write_text(
         json.dumps({"images": images, "annotations": annotations})
@@ -70,15 +73,16 @@ def run(folder: Path, *arguments: str) -> tuple[float, str, float]:
     return start, output, usage.ru_maxrss / 1024
 
 
-def measure(photos: int) -> dict[str, float]:
+def measure(photos: int, sentences: int) -> dict[str, float]:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        run(folder, str(Path(__file__).resolve()), str(photos))
+        run(folder, str(Path(__file__).resolve()), str(photos), str(sentences))
         start, _, prepare_mb = run(
             folder,
             *("-m", "tpgn_tf.experiments.prepare", "--captions=captions.json", "--data_dir=data"),
             *("--features=features.npz", "--vocabulary=words.txt"),
             *("--val_share=0.04", "--test_share=0.04"),
+            *["--text=text.txt"] * bool(sentences),
         )
         prepare_s = time.time() - start
         start, output, train_mb = run(
@@ -87,6 +91,7 @@ def measure(photos: int) -> dict[str, float]:
     times, lengths = np.array([line.split() for line in output.splitlines()], float).T
     return {
         "photos": photos,
+        "sentences": sentences,
         "prepare_s": prepare_s,
         "prepare_mb": prepare_mb,
         "first_step_done_s": times[0] - start,
@@ -97,8 +102,9 @@ def measure(photos: int) -> dict[str, float]:
 
 
 if __name__ == "__main__":
-    if len(sys.argv) > 1:
-        generate(Path.cwd(), int(sys.argv[1]))
+    if len(sys.argv) == 3:
+        generate(Path.cwd(), *map(int, sys.argv[1:]))
     else:
-        for size in (PHOTOS // 10, PHOTOS):
-            print(json.dumps({key: round(value, 2) for key, value in measure(size).items()}))
+        text = sys.argv[1:] == ["text"]
+        for size in [(PHOTOS // 10, SENTENCES)] if text else [(PHOTOS // 10, 0), (PHOTOS, 0)]:
+            print(json.dumps({key: round(value, 2) for key, value in measure(*size).items()}))

@@ -2,10 +2,11 @@
 
     tpgn average --model=runs/first --model=runs/second --run_dir=runs/mean
 
-The result is one model of the same size and speed, with the settings of the first. With --data_dir
-or --float16, one model is enough.
+The result is one model of the same size and speed, with the settings of the first and any decoding
+flags that you give. With those, --data_dir or --float16, one model is enough.
 """
 
+import dataclasses
 import json
 from pathlib import Path
 
@@ -14,7 +15,7 @@ from absl import flags
 from tpgn_tf import files, progress, runtime
 from tpgn_tf.data.dataset import Dataset
 from tpgn_tf.errors import TpgnError
-from tpgn_tf.experiments import command, shared_flags
+from tpgn_tf.experiments import command, decoding_flags, setting_flags, shared_flags
 
 _MODELS = shared_flags.models("to average")
 _RUN_DIR = flags.DEFINE_string("run_dir", "", "Where to write: a folder that holds no model.")
@@ -22,11 +23,13 @@ _DATA_DIR = flags.DEFINE_string(
     "data_dir", None, "The runs' data, to fit the mean's confidence on."
 )
 _FLOAT16 = flags.DEFINE_bool("float16", False, "Round the weights, which halves the file.")
+_DECODING = decoding_flags.stored()
 
 
 def main(_: list[str]) -> None:
     command.need(_MODELS, _RUN_DIR)
-    if len(_MODELS.value) < 2 and not (_DATA_DIR.value or _FLOAT16.value):
+    decoding = setting_flags.given(_DECODING)
+    if len(_MODELS.value) < 2 and not (_DATA_DIR.value or _FLOAT16.value or decoding):
         raise flags.Error("--model must be given twice or more")
     run_dir = Path(_RUN_DIR.value)
 
@@ -35,6 +38,8 @@ def main(_: list[str]) -> None:
     from tpgn_tf.training.validation import Validation
 
     model = averaging.average(_MODELS.value)
+    config = dataclasses.replace(model.spec.config, **decoding)
+    model.spec = dataclasses.replace(model.spec, config=config)
     if _FLOAT16.value:
         averaging.round_to_float16(model)
     if _DATA_DIR.value:

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from absl import flags
 
-from tpgn_tf import progress
+from tpgn_tf import outputs, progress
 from tpgn_tf.captcha.audit import audit_report, look_alikes
 from tpgn_tf.captcha.audit.audit import Audit, Row
 from tpgn_tf.captcha.pool import machines
@@ -38,6 +38,7 @@ def main(_: list[str]) -> None:
     plot = shared_flags.optional_path(_PLOT) or pool.folder / "audit.png"
     if plot.suffix.lower() not in (".png", ".svg", ".pdf"):
         raise flags.Error("--plot must end in .png, .svg or .pdf")
+    outputs.require_replaceable(plot, "plot", outputs.CHART)
     captioners, similar = _machines(pool)
 
     with _GRADING.graders(pool) as make_grader:

@@ -1,21 +1,21 @@
 """Describes photos, and the photos in folders.
 
-    tpgn caption [--model=M | --server=URL] PHOTO_OR_DIR…
+    tpgn caption [--model=M… | --server=URL] PHOTO_OR_DIR…
 
 Prints each photo's path, a tab and its caption. A photo that cannot be read is named on stderr;
 the others are still done, and the exit status is 1.
 """
 
+import itertools
 import json
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable
 from pathlib import Path
+from typing import Any
 
-import numpy as np
 from absl import flags
 
-import tpgn_tf
-from tpgn_tf import Caption, TpgnError, progress, runtime
+from tpgn_tf import Caption, TpgnError, outputs, progress, runtime
 from tpgn_tf.data.features.feature_file import open_features
 from tpgn_tf.data.photos.photo_reader import find_photos
 from tpgn_tf.decoding.options import DecodingOptions
@@ -26,7 +26,7 @@ from tpgn_tf.inspection import gallery
 from tpgn_tf.models.config import MAX_BEAM_SIZE
 from tpgn_tf.saved_models import BEST_MODEL
 
-_MODEL = shared_flags.model()
+_MODEL = shared_flags.ensemble()
 _BACKBONE_PATH = shared_flags.backbone_path()
 _DECODING = decoding_flags.every_decoder()
 _N_BEST = flags.DEFINE_integer("n_best", 1, "Captions for each photo.", 1, MAX_BEAM_SIZE)
@@ -53,7 +53,8 @@ _RETRIES = flags.DEFINE_integer(
 
 _MANY_PHOTOS = 1000
 
-Results = Iterable[list[Caption] | TpgnError]
+# The photos' names; the model, if it is here; and each photo's features and captions.
+Job = tuple[list[str], Any, Iterable[tuple[Any, list[Caption] | TpgnError]]]
 
 
 def main(arguments: list[str]) -> int:
@@ -65,12 +66,15 @@ def main(arguments: list[str]) -> int:
     photos = find_photos(arguments)
     if arguments and not photos:
         raise TpgnError(f"No photos in {', '.join(arguments)}. Name a folder that has some.")
-    names, results = _of_photos(photos) if photos else _of_features(Path(_FEATURES.value or ""))
+    if _HTML.value:
+        outputs.require_replaceable(Path(_HTML.value), "html", outputs.PAGE, photos)
+    names, model, results = _from_server(photos) if _SERVER.value else _from_model(photos)
 
-    entries, failed, made, withheld = [], False, 0, 0
-    for index, (name, result) in enumerate(zip(names, results, strict=True)):
+    cards, failed, made, withheld, steps = [], False, 0, 0, _explainer(model)
+    for index, (name, (features, result)) in enumerate(zip(names, results, strict=True)):
         if isinstance(result, TpgnError):
             progress.say(str(result))
+            cards.append(gallery.Card(name, error=str(result).removeprefix(f"{name}: ")))
             failed = True
             continue
         sure = [caption for caption in result if caption.confidence >= _MIN_CONFIDENCE.value]
@@ -78,38 +82,61 @@ def main(arguments: list[str]) -> int:
         for caption in sure:
             print(_as_json(name, caption) if _JSON.value else _as_text(name, caption), flush=True)
         if _HTML.value:
-            entries.append((name, photos[index] if photos else None, sure))
+            photo, written = photos[index] if photos else None, sure and steps(features, sure[0])
+            cards.append(gallery.Card(name, photo, sure, written or ()))
     if _MIN_CONFIDENCE.value:
         progress.say(f"Withheld {withheld:,} of {made:,} captions, below --min_confidence.")
-    if _HTML.value:
-        title = f"Captions by {'TF Serving' if _SERVER.value else Path(_MODEL.value).name}"
-        gallery.write_gallery(Path(_HTML.value), title, entries)
+    if _HTML.value and made:  # A run that captioned nothing leaves the old page.
+        title = f"Captions by {model.name if model else 'TF Serving'}"
+        gallery.write_gallery(Path(_HTML.value), title, cards, _ranking_penalty(model))
     return int(failed)
 
 
-def _of_photos(photos: list[Path]) -> tuple[Sequence[str], Results]:
-    names = list(map(str, photos))
-    if not _SERVER.value:
-        if not _MODEL.present:
-            progress.say(f"--model={BEST_MODEL} gives much better captions than this default.")
-        runtime.start_tensorflow(long_job=len(photos) >= _MANY_PHOTOS)
-        model = tpgn_tf.load(_MODEL.value, backbone_path=_BACKBONE_PATH.value)
-        return names, model.stream(photos, _N_BEST.value, **setting_flags.given(_DECODING))
+def _from_model(photos: list[Path]) -> Job:
+    """Of the photos or, if there are none, of --features."""
+    if photos and not _MODEL.present:
+        progress.say(f"--model={BEST_MODEL} gives much better captions than this default.")
+    runtime.start_tensorflow(long_job=len(photos) >= _MANY_PHOTOS)
+    model, options = shared_flags.captioner(_MODEL, _BACKBONE_PATH), setting_flags.given(_DECODING)
+    DecodingOptions.for_n_best(model.keras_model.spec, _N_BEST.value, **options)
+    features: Iterable[Any]
+    if photos:
+        names, features = list(map(str, photos)), model.stream_features(photos)
+    else:
+        with open_features(Path(_FEATURES.value or "")) as file:
+            names, features = list(file.names), list(map(file.read, file.names))
+    features, again = itertools.tee(features)
+    captions = model.stream_captions(again, _N_BEST.value, **options)
+    return names, model, zip(features, captions, strict=True)
+
+
+def _from_server(photos: list[Path]) -> Job:
     if fixed := setting_flags.given([*_DECODING, "n_best", "model", "backbone_path"]):
         raise flags.Error(
             f"--{next(iter(fixed))} is fixed by the export; leave it out with --server"
         )
     from tpgn_tf.serving.client import Client
 
-    replies = Client(_SERVER.value, _TIMEOUT.value, _RETRIES.value).stream(photos)
-    return names, (reply if isinstance(reply, TpgnError) else [reply] for reply in replies)
+    replies = Client(_SERVER.value or "", _TIMEOUT.value, _RETRIES.value).stream(photos)
+    results = ((None, reply if isinstance(reply, TpgnError) else [reply]) for reply in replies)
+    return list(map(str, photos)), None, results
 
 
-def _of_features(path: Path) -> tuple[Sequence[str], Results]:
-    with open_features(path) as file:
-        names, features = file.names, np.array([file.read(name) for name in file.names])
-    model = tpgn_tf.load(_MODEL.value)
-    return names, model.caption_features(features, _N_BEST.value, **setting_flags.given(_DECODING))
+def _explainer(model: Any) -> Callable[[Any, Caption], list[dict[str, Any]]]:
+    """Gives the steps of a caption for the gallery. A server does not tell them."""
+    if not (model and _HTML.value):
+        return lambda features, caption: []
+    from tpgn_tf.inspection.writing import Writing
+
+    return Writing(model.keras_model).steps
+
+
+def _ranking_penalty(model: Any) -> float | None:
+    if not model or _N_BEST.value == 1:
+        return None
+    given = setting_flags.given(_DECODING)
+    options = DecodingOptions.for_n_best(model.keras_model.spec, _N_BEST.value, **given)
+    return options.length_penalty if options.has_beam else None
 
 
 def _as_json(name: str, caption: Caption) -> str:

@@ -92,7 +92,8 @@ def _help() -> str:
     lines = [(sys.modules["__main__"].__doc__ or "").strip(), "", "Flags:"]
     for module, defined in FLAGS.flags_by_module_dict().items():
         for flag in defined if not module.startswith("absl") else ():
-            default = "" if flag.default in (None, False, [], "") else f" (default: {flag.default})"
+            value = ", ".join(flag.default) if isinstance(flag.default, list) else flag.default
+            default = "" if value in (None, False, "") else f" (default: {value})"
             default = " (default: 0)" if flag.default == 0 and not flag.boolean else default
             text = flag.help.split("\n    repeat this option")[0].rstrip(";")
             text = with_flags(" ".join(text.split()))

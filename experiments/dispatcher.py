@@ -13,6 +13,7 @@ COMMANDS = {
     "train": "Train a captioner",
     "average": "Average the weights of runs that started from one model",
     "evaluate": "Score a model or a results file",
+    "score": "Say how likely a model finds given captions",
     "surprisal": "Show how much each rule and word of a parsed caption surprises an R-RNN",
     "inspect": "Study a TPGN's unbinding vectors",
     "export": "Write a SavedModel for TF Serving",

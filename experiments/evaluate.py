@@ -14,7 +14,7 @@ from absl import flags
 from tpgn_tf.api.evaluation import evaluate
 from tpgn_tf.experiments import command, decoding_flags, setting_flags, shared_flags
 
-_MODEL = shared_flags.model()
+_MODEL = shared_flags.ensemble()
 _DATA_DIR = shared_flags.data_dir()
 _SPLIT = shared_flags.split("test")
 _RESULTS = flags.DEFINE_string(

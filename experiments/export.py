@@ -1,9 +1,9 @@
 """Writes a SavedModel that takes photo bytes and gives captions, for TF Serving.
 
-    tpgn export [--model=M] [--export_dir=DIR]
+    tpgn export [--model=M]… [--export_dir=DIR]
 
-Each export is a new numbered version in DIR, whose path is printed. The search is beam search, and
-its settings are fixed here.
+Each export is a new numbered version in DIR, whose path is printed. The search is beam search,
+plain or diverse, and its settings are fixed here.
 """
 
 from pathlib import Path
@@ -14,7 +14,7 @@ from tpgn_tf import runtime
 from tpgn_tf.decoding.options import DecodingOptions
 from tpgn_tf.experiments import command, decoding_flags, setting_flags, shared_flags
 
-_MODEL = shared_flags.model()
+_MODEL = shared_flags.ensemble()
 _EXPORT_DIR = flags.DEFINE_string(
     "export_dir", None, "The folder of the versions. (default: saved_models/NAME)"
 )
@@ -24,12 +24,12 @@ _DECODING = decoding_flags.beam_search()
 
 def main(_: list[str]) -> None:
     runtime.start_tensorflow()
-    from tpgn_tf.models import storage
+    from tpgn_tf.models import ensemble
     from tpgn_tf.serving.export import export
 
-    model = storage.load_captioner(_MODEL.value)
+    model = ensemble.load_captioner(_MODEL.value)
     options = DecodingOptions.for_model(model.spec, **setting_flags.given(_DECODING))
-    export_dir = Path(_EXPORT_DIR.value or f"saved_models/{storage.name_of(_MODEL.value)}")
+    export_dir = Path(_EXPORT_DIR.value or f"saved_models/{ensemble.name_of(_MODEL.value)}")
     print(export(model, options, export_dir, shared_flags.optional_path(_BACKBONE_PATH)))
 
 

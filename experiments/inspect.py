@@ -3,7 +3,8 @@
     tpgn inspect [--model=M] --data_dir=DIR --logdir=DIR [--baseline=RUN]
 
 Open DIR/roles.html, or run `tensorboard --logdir=DIR` for the projector. It prints how well each
-kind of vector, and each control, predicts a word's part of speech.
+kind of vector, and each control, predicts a word's part of speech, and what editing u does to the
+captions.
 """
 
 import json
@@ -38,10 +39,10 @@ def main(_: list[str]) -> None:
         print(json.dumps(scores))
         return
     for kind, rows in scores.items():
-        print(f"{kind:28}{'linear':>14}{'k=2':>14}{'k=10':>14}")
+        print(f"{kind:36}" + "".join(f"{column:>17}" for column in next(iter(rows.values()))))
         for name, row in rows.items():
             cells = (f"{100 * s['value']:.1f} ± {100 * s['margin']:.1f}" for s in row.values())
-            print(f"  {name:26}" + "".join(f"{cell:>14}" for cell in cells))
+            print(f"  {name:34}" + "".join(f"{cell:>17}" for cell in cells))
 
 
 if __name__ == "__main__":

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from absl import flags
 
+from tpgn_tf import outputs
 from tpgn_tf.data import tree_making
 from tpgn_tf.data.captions.reader import read_captions
 from tpgn_tf.experiments import command, shared_flags
@@ -38,8 +39,7 @@ _JOBS = flags.DEFINE_integer(
 def main(_: list[str]) -> None:
     command.need(_CAPTIONS, _TREES)
     sources, path = list(map(Path, _CAPTIONS.value)), Path(_TREES.value)
-    if path.resolve() in map(Path.resolve, sources):
-        raise flags.Error("--trees would overwrite the captions. Name a new file")
+    outputs.require_replaceable(path, "trees", outputs.TREES, sources)
     model = parser.find_model(shared_flags.optional_path(_PARSER_MODEL))
     trees, without = tree_making.write_trees(
         read_captions(sources), model, path, _JOBS.value, _OVERPARSING.value

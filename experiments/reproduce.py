@@ -1,7 +1,8 @@
 """Trains and scores every run of the results page, and rewrites that page's tables.
 
-    tpgn reproduce --data_dir=DIR --runs_dir=DIR --scores=FILE [--plan=coco] [--page=FILE]
+    tpgn reproduce --data_dir=DIR --runs_dir=DIR --scores=FILE [--plan=coco] [--only=TABLE]
 
+It first prints the runs that it will do, and about how long they take.
 Runs that are in the scores file are passed over, and one that was cut short resumes. Without
 --data_dir it only writes the tables. The data is the plan's, prepared with --trees.
 """
@@ -28,27 +29,31 @@ _RUNS_DIR = flags.DEFINE_string("runs_dir", "runs/reproduction", "Holds a folder
 _SCORES = flags.DEFINE_string("scores", "", "The JSON file of each run's scores.")
 _GLOVE = shared_flags.glove()
 _ONLY = flags.DEFINE_list(
-    "only", [], "The names of the runs to do. Several processes can share the work this way."
+    "only", [], "The names of the tables or runs to do. Several processes can share work this way."
 )
-_PAGE = flags.DEFINE_string("page", None, "The page to rewrite. By default, tables are printed.")
+_PAGE = flags.DEFINE_multi_string(
+    "page", [], "A page whose tables to rewrite. May be repeated. By default, tables are printed."
+)
 
 
 def main(_: list[str]) -> None:
     command.need(_SCORES)
-    scores, page = Path(_SCORES.value), shared_flags.optional_path(_PAGE)
+    scores, pages = Path(_SCORES.value), files.paths(list(filter(None, _PAGE.value)))
     plan, text_dir = _PLANS[_PLAN.value], shared_flags.optional_path(_TEXT_DATA_DIR)
-    if page and "<!-- table: " not in files.read_text(page):
-        raise TpgnError(f"{page}: marks no table. Give docs/results.md, or a copy of it.")
+    for page in pages:
+        if "<!-- table: " not in files.read_text(page):
+            raise TpgnError(f"{page}: marks no table. Give docs/results.md, or a copy of it.")
     if _DATA_DIR.value:
         dataset, glove = Dataset.open(Path(_DATA_DIR.value)), shared_flags.optional_path(_GLOVE)
         runner = Runner(plan, dataset, Path(_RUNS_DIR.value), scores, glove, _train, text_dir)
         runner.finish(_ONLY.value)
     elif not scores.exists():
         raise TpgnError(f"{scores}: no such file. Check the path, or give --data_dir to make it.")
-    if page:
+    for page in pages:
         files.write_text(page, tables.fill(files.read_text(page), plan, records.read(scores)))
-    else:
-        print("\n\n".join(tables.of_plan(plan, records.read(scores)).values()))
+    if not pages:
+        made = tables.of_plan(plan, records.read(scores))
+        print("\n\n".join([made[name] for name in _ONLY.value if name in made] or made.values()))
 
 
 def _train(arguments: list[str]) -> dict[str, float]:

@@ -1,11 +1,16 @@
 """Flags that several commands take. A command calls the ones that it wants, and has only those."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from absl import flags
 
 import tpgn_tf
+from tpgn_tf import runtime
 from tpgn_tf.experiments import plugins
+
+if TYPE_CHECKING:
+    from tpgn_tf.api.pipeline import Pipeline
 
 
 def model() -> flags.FlagHolder[str]:
@@ -13,6 +18,25 @@ def model() -> flags.FlagHolder[str]:
     return flags.DEFINE_string(
         "model", tpgn_tf.DEFAULT_MODEL, "A run folder, or the name of a bundled model."
     )
+
+
+def ensemble() -> flags.FlagHolder[list[str]]:
+    plugins.define_flag()
+    return flags.DEFINE_multi_string(
+        "model",
+        [tpgn_tf.DEFAULT_MODEL],
+        "A run folder, or the name of a bundled model. Repeat it for an ensemble.",
+    )
+
+
+def captioner(
+    names: flags.FlagHolder[list[str]], weights: flags.FlagHolder[str | None]
+) -> "Pipeline":
+    """Opens the models that these flags name, which must caption photos."""
+    runtime.start_tensorflow()
+    from tpgn_tf.api.pipeline import open_captioner
+
+    return open_captioner(names.value, weights.value)
 
 
 def models(purpose: str) -> flags.FlagHolder[list[str]]:

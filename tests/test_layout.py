@@ -19,7 +19,8 @@ LEVELS = [
     {"data"},
     {"vision", "word_vectors", "grammar"},
     {"text"},
-    {"archives", "caption", "files", "formats", "progress", "runtime", "settings", "saved_models"},
+    {"outputs", "readings", "saved_models"},
+    {"archives", "caption", "files", "formats", "progress", "runtime", "settings"},
     {"errors"},
     {"layers"},
 ]

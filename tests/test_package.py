@@ -27,6 +27,7 @@ def test_a_wheel_holds_one_package_with_its_data_and_works_from_the_checkouts_ro
     }
     build = "from setuptools import build_meta; build_meta.build_wheel('..')"
     subprocess.run([sys.executable, "-c", build], cwd=source, check=True, capture_output=True)
+    assert next(tmp_path.glob("*.whl")).stat().st_size < 100 * 10**6
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
         assert {name for name in wheel.namelist() if ".dist-info" not in name} == wanted
         wheel.extractall(tmp_path / "site")
@@ -37,12 +38,28 @@ def test_a_wheel_holds_one_package_with_its_data_and_works_from_the_checkouts_ro
     assert Path(origin.strip()).is_relative_to(tmp_path / "site")
 
 
+DOG = "flickr8k/images/2677656448_6b7e7702af.jpg", {"dog", "dogs"}
+BUS = "coco_sample/images/000000252639.jpg", {"bus"}
+
+
 @pytest.mark.parametrize(
-    ("name", "megabytes"),
-    [("flickr8k_tpgn", 25), ("flickr8k_tpgn_siglip", 25), ("flickr8k_rrnn", 15)],
+    ("name", "megabytes", "photo", "subject"),
+    [
+        ("flickr8k_tpgn", 25, *DOG),
+        ("flickr8k_tpgn_siglip", 25, *DOG),
+        ("flickr8k_rrnn", 15, *DOG),
+        ("coco_tpgn_siglip", 15, *BUS),
+        ("coco_rrnn_siglip", 15, *BUS),
+    ],
 )
-def test_a_bundled_model_is_small_has_a_card_and_sees_the_dog(name, megabytes, real_data):
+def test_a_bundled_model_is_small_has_a_card_and_sees_a_subject_of_its_kind(
+    name, megabytes, photo, subject, real_data
+):
     assert (ROOT / "saved_models" / name / "model.npz").stat().st_size <= megabytes * 10**6
     assert "tpgn train" in (ROOT / "saved_models" / name / "README.md").read_text()
-    photo = real_data / "flickr8k" / "images" / "2677656448_6b7e7702af.jpg"
-    assert {"dog", "dogs"} & set(tpgn_tf.load(name).caption(photo).words)
+    assert subject & set(tpgn_tf.load(name).caption(real_data / photo).words)
+
+
+def test_the_bundled_autoencoder_gives_back_a_new_caption():
+    autoencoder, text = tpgn_tf.load("coco_autoencoder"), "two red cows stand on a wet train"
+    assert autoencoder.decode(autoencoder.encode([text])) == [text]

@@ -12,6 +12,7 @@ not import TensorFlow.
 import importlib
 import os
 import pkgutil
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 # In a checkout's root this folder shadows an installed copy, which alone holds `tpgn_tf.layers`.
@@ -24,18 +25,20 @@ from tpgn_tf.saved_models import DEFAULT_MODEL
 
 if TYPE_CHECKING:
     from tpgn_tf.api.evaluation import evaluate
-    from tpgn_tf.api.pipeline import Pipeline
     from tpgn_tf.api.preparation import prepare
     from tpgn_tf.api.training import train
     from tpgn_tf.models.config import ModelConfig
     from tpgn_tf.models.registry import register_architecture
     from tpgn_tf.models.word_captioner import WordCaptioner
+    from tpgn_tf.readings import Score, Trace
     from tpgn_tf.settings import setting
 
 __all__ = [
     "Caption",
     "ModelConfig",
+    "Score",
     "TpgnError",
+    "Trace",
     "WordCaptioner",
     "evaluate",
     "load",
@@ -47,6 +50,8 @@ __all__ = [
 
 _IMPORTED_WHEN_USED = {
     "ModelConfig": "models.config",
+    "Score": "readings",
+    "Trace": "readings",
     "WordCaptioner": "models.word_captioner",
     "evaluate": "api.evaluation",
     "prepare": "api.preparation",
@@ -65,20 +70,20 @@ def __getattr__(name: str) -> Any:
 
 
 def load(
-    model: str | os.PathLike[str] = DEFAULT_MODEL,
+    model: str | os.PathLike[str] | Sequence[str | os.PathLike[str]] = DEFAULT_MODEL,
     *,
     backbone_path: str | os.PathLike[str] | None = None,
-) -> "Pipeline":
-    """Opens a trained model.
+) -> Any:
+    """Opens a trained model: a captioner as a `Pipeline`, or an `Autoencoder`.
 
     Args:
-      model: A bundled model's name, or a run folder.
+      model: A bundled model's name, or a run folder. A list of them decodes as one ensemble.
       backbone_path: A local copy of the backbone's weights, for a machine with no network.
 
     Raises:
       TpgnError: There is no such model, or it cannot be read.
     """
     runtime.start_tensorflow()
-    from tpgn_tf.api.pipeline import Pipeline
+    from tpgn_tf.api.pipeline import open_model
 
-    return Pipeline(model, backbone_path)
+    return open_model(model, backbone_path)

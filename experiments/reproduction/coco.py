@@ -1,19 +1,20 @@
 """The runs on COCO, with SigLIP features, and their tables."""
 
+import dataclasses
 from collections.abc import Iterator
 
 from tpgn_tf.evaluation.scoring import METRICS
 from tpgn_tf.experiments.reproduction import tables as table
-from tpgn_tf.experiments.reproduction.plan import SEEDS, Records, Run, Tuning
+from tpgn_tf.experiments.reproduction.plan import SEEDS, Records, Run, Table, Tuning
 
 # All three get this budget and decoder, and the same trials.
 BUDGET = "--epochs=3 --decay=0.6 --beam_size=3 --length_penalty=0.7 --bfloat16"
 _DROPOUT = "--dropout=0.2 --image_dropout=0.2"
 _TRIALS = ("--learning_rate=1.5e-3", "--learning_rate=3e-3")
 TUNINGS = (
-    Tuning("tpgn", f"train --architecture=tpgn {BUDGET} {_DROPOUT}", _TRIALS, reads_glove=True),
-    Tuning("cnn_lstm", f"train --architecture=cnn_lstm {BUDGET} {_DROPOUT}", _TRIALS),
-    Tuning("paper", f"train --preset=paper {BUDGET}", _TRIALS),
+    Tuning("tpgn", f"train --architecture=tpgn {BUDGET} {_DROPOUT}", _TRIALS, 4, True),
+    Tuning("cnn_lstm", f"train --architecture=cnn_lstm {BUDGET} {_DROPOUT}", _TRIALS, 4),
+    Tuning("paper", f"train --preset=paper {BUDGET}", _TRIALS, 4),
 )
 _TEXT_ONCE = "--text_share=0.333"
 _TREE_PAPER_RUNS = (
@@ -28,6 +29,15 @@ _TREE_PAPER_RUNS = (
 _TREE_BUDGET = "--epochs=12 --beam_size=5 --length_penalty=1"
 _MORE_DROPOUT = "--image_dropout=0.85"
 _BUNDLED = ("coco_tpgn_siglip", "coco_rrnn_siglip")
+_NO_BIAS = "--bias_spread=0 --spread=0.4"
+_STUDIED = {
+    "`coco_tpgn_siglip`": "coco_tpgn_siglip_roles",
+    "`flickr8k_tpgn_siglip`": "flickr8k_tpgn_siglip_roles",
+    "`flickr8k_tpgn`": "flickr8k_tpgn_roles",
+    "The `paper` preset": "paper_roles",
+    "TPGN on the pairs": "tpgn_roles",
+    f"The same, `{_NO_BIAS}`": "no_bias_roles",
+}
 _CLAIMS = [
     *(("TPGN beats the CNN-LSTM", "tpgn", "cnn_lstm", metric) for metric in METRICS),
     ("It does so with the `paper` preset", "paper", "cnn_lstm", "CIDEr"),
@@ -42,37 +52,84 @@ def runs(records: Records) -> Iterator[Run]:
         for tuning in TUNINGS:
             if best := tuning.best(records):
                 yield tuning.seeded(best, seed)
-    for tuning in TUNINGS[:2]:
-        if best := tuning.best(records):
-            name, command = f"{tuning.arm}_text", f"{best.command} {_TEXT_ONCE}"
-            yield Run(name, command, name, reads_glove=tuning.reads_glove, reads_text=True)
+    tpgn, cnn_lstm, paper = (tuning.best(records) for tuning in TUNINGS)
+    for tuning, best in zip(TUNINGS, [tpgn, cnn_lstm], strict=False):
+        if best:
+            command = f"{best.command} {_TEXT_ONCE}"
+            yield tuning.run(f"{tuning.arm}_text", command, reads_text=True, minutes=9)
     for name in _TREE_PAPER_RUNS:
-        yield Run(name, f"train --preset=coco_{name} {_TREE_BUDGET}", name)
-    yield Run(
-        "rrnn_top5", f"train --preset=coco_rrnn {_TREE_BUDGET}", "rrnn", decoder="top5_grammar"
-    )
-    yield Run(
-        "rrnn_dropout", f"train --preset=coco_rrnn {_TREE_BUDGET} {_MORE_DROPOUT}", "rrnn_dropout"
-    )
+        yield Run(name, f"train --preset=coco_{name} {_TREE_BUDGET}", name, minutes=4)
+    rrnn = f"train --preset=coco_rrnn {_TREE_BUDGET}"
+    yield Run("rrnn_top5", rrnn, "rrnn", decoder="top5_grammar")
+    yield Run("rrnn_dropout", f"{rrnn} {_MORE_DROPOUT}", "rrnn_dropout", minutes=4)
     for name in _BUNDLED:
         yield Run(name, "", name)
+    yield Run("rrnn_decoders", "", "coco_rrnn_siglip", study="decoders")
+    yield Run("coco_autoencoder", "", "coco_autoencoder")
+    if tpgn and cnn_lstm and paper:
+        yield (no_bias := TUNINGS[0].run("no_bias", f"{tpgn.command} {_NO_BIAS}"))
+        for name, run in {"tpgn": tpgn, "paper": paper, "no_bias": no_bias}.items():
+            yield dataclasses.replace(run, name=f"{name}_roles", study="roles", minutes=1)
+        for name in ("flickr8k_tpgn", "flickr8k_tpgn_siglip"):
+            yield Run(f"{name}_roles", "", name, study="roles")
+        name = "coco_tpgn_siglip"
+        yield Run(f"{name}_roles", "", name, study="roles", baseline=cnn_lstm)
 
 
-def tables(done: Records) -> dict[str, str]:
-    dropout = (f"R-RNN, `{_MORE_DROPOUT}`", "rrnn_no_image", "rrnn_dropout", "", "")
-    made = {
-        "bundled": table.bundled(done, _BUNDLED),
-        "trials": table.trials(done, TUNINGS),
-        "tpgn": table.tpgn_paper(done, ["cnn_lstm", "tpgn", "paper"]),
-        "claims": table.claims(done, _CLAIMS),
-        "text": table.markdown(
-            ["Model", "Trained on", *table.HEADINGS],
-            [
-                [table.ARMS[arm], label, *table.figures(done, f"{arm}_{run}", METRICS)]
-                for arm in ("tpgn", "cnn_lstm")
-                for label, run in [("The pairs", "seed0"), ("The pairs and the text", "text")]
-            ],
-        ),
-        **table.rrnn_paper(done, "rrnn", [dropout]),
-    }
-    return {f"coco_{name}": text for name, text in made.items()}
+def _text(done: Records) -> str:
+    rows = [
+        [table.ARMS[arm], label, *table.figures(done, f"{arm}_{run}", METRICS)]
+        for arm in ("tpgn", "cnn_lstm")
+        for label, run in [("The pairs", "seed0"), ("The pairs and the text", "text")]
+    ]
+    return table.markdown(["Model", "Trained on", *table.HEADINGS], rows)
+
+
+def _autoencoder(done: Records) -> str:
+    keys = ["words_recovered", "exact_matches", "word_accuracy", "word_accuracy_z_shuffled"]
+    headings = ["Words recovered", "Exact matches", "Given the words before", "With another's z"]
+    return table.markdown(headings, [table.figures(done, "coco_autoencoder", keys)])
+
+
+def _no_bias(done: Records) -> str:
+    runs = {"TPGN on the pairs": "tpgn_seed0", f"The same, `{_NO_BIAS}`": "no_bias"}
+    rows = [[label, *table.figures(done, run, METRICS)] for label, run in runs.items()]
+    return table.markdown(["Model", *table.HEADINGS], rows)
+
+
+def _edits(title: str, edit: str) -> Table:
+    return Table(title, "*_trial? *_roles", lambda done: table.interventions(done, _STUDIED, edit))
+
+
+_WORD_MODELS = "*_trial? *_seed?"
+_DROPOUT_ROW = (f"R-RNN, `{_MORE_DROPOUT}`", "rrnn_no_image", "rrnn_dropout", "", "")
+_TABLES = {
+    "bundled": Table(
+        "The bundled models on COCO", " ".join(_BUNDLED), lambda done: table.bundled(done, _BUNDLED)
+    ),
+    "trials": Table("The tuning trials", "*_trial?", lambda done: table.trials(done, TUNINGS)),
+    "tpgn": Table(
+        "TPGN's Table 1",
+        _WORD_MODELS,
+        lambda done: table.tpgn_paper(done, ["cnn_lstm", "tpgn", "paper"]),
+    ),
+    "claims": Table("Its differences", _WORD_MODELS, lambda done: table.claims(done, _CLAIMS)),
+    "text": Table("What the text adds", "tpgn_trial? cnn_lstm_trial? [tc]*_seed0 *_text", _text),
+    "reconstruction": Table("The bundled autoencoder", "coco_autoencoder", _autoencoder),
+    **table.rrnn_paper("rrnn", [_DROPOUT_ROW]),
+    "decoders": Table(
+        "The decoders of `coco_rrnn_siglip`",
+        "rrnn_decoders",
+        lambda done: table.decoders(done, "rrnn_decoders"),
+    ),
+    "probes": Table(
+        "Parts of speech guessed rightly, in percent",
+        "*_trial? coco_tpgn_siglip_roles",
+        lambda done: table.probes(done, "coco_tpgn_siglip_roles"),
+    ),
+    "swap": _edits("Another photo's u, in percent", "Another's u"),
+    "noun": _edits("A noun's u at a verb's step, in percent", "A noun's u"),
+    "mean": _edits("The mean u at every step, in CIDEr × 100", "The mean u"),
+    "bias": Table("What that start costs", "*_trial? tpgn_seed0 no_bias", _no_bias),
+}
+TABLES = {f"coco_{name}": made for name, made in _TABLES.items()}

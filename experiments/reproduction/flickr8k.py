@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from tpgn_tf.evaluation.scoring import METRICS
 from tpgn_tf.experiments.reproduction import tables as table
-from tpgn_tf.experiments.reproduction.plan import SEEDS, Records, Run, Tuning
+from tpgn_tf.experiments.reproduction.plan import SEEDS, Records, Run, Table, Tuning
 
 # Both models get this budget and decoder, and then equally many trials of their own flags.
 BUDGET = "--epochs=4 --decay=0.75 --beam_size=3 --length_penalty=0.7"
@@ -18,6 +18,7 @@ TUNINGS = (
             "--dropout=0.1 --image_dropout=0.4",
             "--context_width=0 --fan_in_power=0 --gain=4 --spread=0.5",
         ),
+        minutes=7,
         reads_glove=True,
     ),
     Tuning(
@@ -29,6 +30,7 @@ TUNINGS = (
             "--dropout=0.1 --learning_rate=1e-3",
             "--fan_in_power=0 --learning_rate=1e-3",
         ),
+        minutes=7,
     ),
 )
 _TREE_PAPER_RUNS = ("lr", "rrnn_g_no_image", "rrnn_g", "rrnn_no_image", "rnn_no_image", "rnn")
@@ -53,9 +55,9 @@ def runs(records: Records) -> Iterator[Run]:
                 yield from _variants(best, seed) if tuning.reads_glove else ()
         # It fits its own GloVe, since the literal reading needs vectors as wide as the fillers.
         name = f"paper_seed{seed}"
-        yield Run(name, f"train --preset=paper {BUDGET} --seed={seed}", name)
+        yield Run(name, f"train --preset=paper {BUDGET} --seed={seed}", name, minutes=6)
     for name in _TREE_PAPER_RUNS:
-        yield Run(name, f"train --preset=flickr8k_{name}", name)
+        yield Run(name, f"train --preset=flickr8k_{name}", name, minutes=1 if name == "lr" else 8)
     for name in _BUNDLED:
         yield Run(name, "", name)
     yield Run("flickr8k_rrnn_top5", "", "flickr8k_rrnn", decoder="top5_grammar")
@@ -64,7 +66,7 @@ def runs(records: Records) -> Iterator[Run]:
 def _variants(best: Run, seed: int) -> Iterator[Run]:
     def run(arm: str, command: str, tested: bool = True, parent: Run | None = None) -> Run:
         name = f"{arm}_seed{seed}"
-        return Run(name, f"{command} --seed={seed}", name, tested, parent=parent, reads_glove=True)
+        return TUNINGS[0].run(name, f"{command} --seed={seed}", tested=tested, parent=parent)
 
     autoencoder = run("autoencoder", "pretrain --preset=flickr8k_tpgn_pretrain", tested=False)
     yield autoencoder
@@ -72,11 +74,15 @@ def _variants(best: Run, seed: int) -> Iterator[Run]:
     yield run("learned", f"{best.command} --deembedding=learned")
 
 
-def tables(done: Records) -> dict[str, str]:
-    return {
-        "bundled": table.bundled(done, _BUNDLED),
-        "trials": table.trials(done, TUNINGS),
-        "tpgn": table.tpgn_paper(done, table.ARMS),
-        "claims": table.claims(done, _CLAIMS),
-        **table.rrnn_paper(done, "flickr8k_rrnn"),
-    }
+_WORD_MODELS = "*_trial? *_seed?"
+TABLES = {
+    "bundled": Table(
+        "The bundled models on Flickr8k",
+        " ".join(_BUNDLED),
+        lambda done: table.bundled(done, _BUNDLED),
+    ),
+    "trials": Table("The tuning trials", "*_trial?", lambda done: table.trials(done, TUNINGS)),
+    "tpgn": Table("TPGN's Table 1", _WORD_MODELS, lambda done: table.tpgn_paper(done, table.ARMS)),
+    "claims": Table("Its differences", _WORD_MODELS, lambda done: table.claims(done, _CLAIMS)),
+    **table.rrnn_paper("flickr8k_rrnn"),
+}

@@ -1,7 +1,8 @@
 """What a reproduction is made of: runs, and trials of which the best is run again."""
 
 import dataclasses
-from collections.abc import Iterator, Mapping
+import fnmatch
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Protocol
 
 SEEDS = (0, 1, 2)
@@ -19,6 +20,9 @@ class Run:
       model: Its run folder's name, or the bundled model's.
       tested: False while a choice may still depend on it.
       decoder: How its test captions are decoded.
+      study: `roles` inspects the model, and `decoders` tries each search, in place of the test.
+      baseline: The CNN-LSTM that `roles` probes too.
+      minutes: About how long it takes on one core.
       parent: The run that `--init_from` names.
       reads_text: Whether its data is the one that was prepared with `--text`.
     """
@@ -31,20 +35,60 @@ class Run:
     parent: "Run | None" = None
     reads_glove: bool = False
     reads_text: bool = False
+    study: str = ""
+    baseline: "Run | None" = None
+    minutes: float = 1
+
+    def arguments(self, data_dir: object, runs_dir: object, glove: object) -> list[str]:
+        """The whole command."""
+        paths = {
+            "data_dir": data_dir,
+            "run_dir": f"{runs_dir}/{self.model}",
+            "glove": self.reads_glove and glove,
+            "init_from": self.parent and f"{runs_dir}/{self.parent.model}",
+        }
+        return [*self.command.split(), *(f"--{k}={path}" for k, path in paths.items() if path)]
 
     def is_done(self, records: Records) -> bool:
         """A record that was made by another command does not count."""
-        return self.name in records and records[self.name]["command"] == self.command
+        record = records.get(self.name)
+        return record is not None and record["command"].split(" --data_dir=")[0] == self.command
+
+
+@dataclasses.dataclass(frozen=True)
+class Table:
+    """One table of the manual.
+
+    Attributes:
+      runs: Patterns for the names of the runs that it needs, with spaces between them.
+      make: Gives its Markdown, from the records of the runs that are done.
+    """
+
+    title: str
+    runs: str
+    make: Callable[[Records], str]
 
 
 class Plan(Protocol):
     """A module that holds one data set's runs and tables."""
 
+    TABLES: dict[str, Table]
+
     def runs(self, records: Records) -> Iterator[Run]:
         """Every run whose command is settled. Those that wait for a best trial are left out."""
 
-    def tables(self, done: Records) -> dict[str, str]:
-        """Each table by its name, from the records of the runs that are done."""
+
+def every_run(plan: Plan, records: Records) -> list[Run]:
+    """Those that wait for a best trial too, as they would be if no further trial were better."""
+    waiting = [run for run in plan.runs(records) if not run.is_done(records)]
+    guesses = {run.name: {"command": run.command, "validation": {"cider": 0}} for run in waiting}
+    return list(plan.runs({**records, **guesses}))
+
+
+def is_wanted(run: Run, plan: Plan, only: Sequence[str]) -> bool:
+    """Whether `only`, names of runs and of tables, is empty or asks for this run."""
+    patterns = " ".join(plan.TABLES[name].runs if name in plan.TABLES else name for name in only)
+    return not only or any(fnmatch.fnmatchcase(run.name, one) for one in patterns.split())
 
 
 @dataclasses.dataclass(frozen=True)
@@ -54,12 +98,17 @@ class Tuning:
     arm: str
     command: str
     flags: tuple[str, ...]
+    minutes: float
     reads_glove: bool = False
+
+    def run(self, name: str, command: str, **changes: Any) -> Run:
+        own = Run(name, command, name, reads_glove=self.reads_glove, minutes=self.minutes)
+        return dataclasses.replace(own, **changes)
 
     def trials(self) -> list[Run]:
         names = {f"{self.arm}_trial{n}": flags for n, flags in enumerate(self.flags, start=1)}
         return [
-            Run(name, f"{self.command} {flags}".strip(), name, False, reads_glove=self.reads_glove)
+            self.run(name, f"{self.command} {flags}".strip(), tested=False)
             for name, flags in names.items()
         ]
 
@@ -72,4 +121,4 @@ class Tuning:
     def seeded(self, best: Run, seed: int) -> Run:
         """The best trial with this seed. That of seed 0 is the trial's own model."""
         name, command = f"{self.arm}_seed{seed}", f"{best.command} --seed={seed}"
-        return Run(name, command, name if seed else best.model, reads_glove=self.reads_glove)
+        return self.run(name, command, **({} if seed else {"model": best.model, "minutes": 1}))

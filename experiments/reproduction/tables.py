@@ -8,7 +8,7 @@ import numpy as np
 
 from tpgn_tf.evaluation.scoring import METRICS
 from tpgn_tf.experiments.reproduction.differences import difference
-from tpgn_tf.experiments.reproduction.plan import SEEDS, Plan, Records, Tuning
+from tpgn_tf.experiments.reproduction.plan import SEEDS, Plan, Records, Table, Tuning
 
 _NOT_RUN = "not yet run"
 HEADINGS = [name.replace("Bleu", "BLEU").replace("_", "-") for name in METRICS]
@@ -32,8 +32,12 @@ _RRNN_PAPER = {
 
 
 def of_plan(plan: Plan, records: Records) -> dict[str, str]:
-    """Each table by its name."""
-    return plan.tables({r.name: records[r.name] for r in plan.runs(records) if r.is_done(records)})
+    """Each table by its name, under its title."""
+    done = {run.name: records[run.name] for run in plan.runs(records) if run.is_done(records)}
+    return {
+        name: f"**{table.title}** (`{name}`)\n\n{table.make(done)}"
+        for name, table in plan.TABLES.items()
+    }
 
 
 def fill(page: str, plan: Plan, records: Records) -> str:
@@ -80,7 +84,7 @@ def claims(done: Records, tested: Iterable[tuple[str, str, str, str]]) -> str:
     return markdown(["Claim", "Metric", "Difference", "Here"], [_claim(done, *c) for c in tested])
 
 
-def rrnn_paper(done: Records, rrnn: str, more: Sequence[Any] = ()) -> dict[str, str]:
+def rrnn_paper(rrnn: str, more: Sequence[Any] = ()) -> dict[str, Table]:
     """Its Tables 1 to 3. A row has its runs without and with the photo, and the paper's."""
     headings = ["Model", "No photo", "With the photo", "The paper: no photo", "The paper: with it"]
     tags = [
@@ -96,16 +100,67 @@ def rrnn_paper(done: Records, rrnn: str, more: Sequence[Any] = ()) -> dict[str, 
     joint = [("R-RNN, words and tree together", "rrnn_no_image", rrnn, "", "")]
     captioners = {"RNN": "rnn", "R-RNN": rrnn, "R-RNN, top-5 grammar": f"{rrnn}_top5"}
     captioners |= {label: run for label, _, run, *_ in more}
-    scores = [[label, *figures(done, run, METRICS)] for label, run in captioners.items()]
+
+    def runs_of(rows: Iterable[Any]) -> str:
+        return " ".join(run for row in rows for run in row[1:3] if run)
+
+    def by_word(done: Records) -> str:
+        rows = _perplexities(done, words, "word_perplexity", 2)
+        return markdown(headings, rows + _perplexities(done, joint, "joint_perplexity", 2))
+
+    def captions(done: Records) -> str:
+        rows = [[label, *figures(done, run, METRICS)] for label, run in captioners.items()]
+        return markdown(["Model", *HEADINGS], rows + _from_paper(_RRNN_PAPER))
+
     return {
-        "tag_perplexity": markdown(headings, _perplexities(done, tags, "tag_perplexity", 3)),
-        "word_perplexity": markdown(
-            headings,
-            _perplexities(done, words, "word_perplexity", 2)
-            + _perplexities(done, joint, "joint_perplexity", 2),
+        "tag_perplexity": Table(
+            "R-RNN's Table 1: perplexity per tag",
+            runs_of(tags),
+            lambda done: markdown(headings, _perplexities(done, tags, "tag_perplexity", 3)),
         ),
-        "rrnn": markdown(["Model", *HEADINGS], scores + _from_paper(_RRNN_PAPER)),
+        "word_perplexity": Table("R-RNN's Table 2: perplexity per word", runs_of(words), by_word),
+        "rrnn": Table("R-RNN's Table 3: captions", " ".join(captioners.values()), captions),
     }
+
+
+def decoders(done: Records, run: str) -> str:
+    rows = [
+        [f"`{flags}`", f"{cider:.3f}"]
+        for flags, cider in done.get(run, {}).get("decoders", {}).items()
+    ]
+    return markdown(["Flags", "Validation CIDEr"], rows or [[_NOT_RUN]])
+
+
+def probes(done: Records, run: str) -> str:
+    """Percentages, for the model's own captions and then for people's."""
+    kinds = {"Own captions": "Generated captions", "People's captions": "Human captions"}
+    headings = [h for kind in kinds for h in (f"{kind}: linear probe", "k = 2", "k = 10")]
+    if run not in done:
+        return markdown(["Predictor", *headings], [[_NOT_RUN]])
+    scores = [done[run]["roles"][kind] for kind in kinds.values()]
+    rows = [
+        [name, *(_percent(s[name].get(key)) for s in scores for key in ("linear", "k=2", "k=10"))]
+        for name in scores[0]
+    ]
+    return markdown(["Predictor", *headings], rows)
+
+
+def interventions(done: Records, runs: Mapping[str, str], edit: str) -> str:
+    """The measures of one edit, for each labelled run."""
+    arms, rows = ["unedited", "edited", "random edit", "edited − random"], []
+    for label, run in runs.items():
+        measures = done[run]["roles"]["Interventions"] if run in done else {}
+        own = [
+            [label, name.rpartition(": ")[2], *(_percent(row[arm]) for arm in arms)]
+            for name, row in measures.items()
+            if name.startswith(edit)
+        ]
+        rows += own or [[label, _NOT_RUN]]
+    return markdown(["Model", "Measure", *map(str.capitalize, arms)], rows)
+
+
+def _percent(cell: Mapping[str, float] | None) -> str:
+    return f"{100 * cell['value']:.1f} ± {100 * cell['margin']:.1f}" if cell else ""
 
 
 def _seeds(done: Records, arm: str) -> list[Any]:

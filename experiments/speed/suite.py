@@ -34,7 +34,7 @@ def run(data_dir: Path, backbones: Sequence[str], repeats: int, d: int) -> dict[
             results, peaks[name] = _isolated(name, "backbone", name, repeats)
             rates["photos_per_s"][name] = results["photos"]
         except TpgnError as error:
-            skipped[name] = str(error)
+            skipped[name] = progress.reword(str(error))
 
     medians = {figure: {k: r["median"] for k, r in row.items()} for figure, row in rates.items()}
     spread = {f: {k: [r["min"], r["max"]] for k, r in row.items()} for f, row in rates.items()}

@@ -1,26 +1,17 @@
 """The pages in headless Chromium."""
 
-import shutil
 import threading
 
 import flask
 import flask_wtf
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 from werkzeug.serving import make_server
 
 from tests.captcha import scenes
 from tpgn_tf.data.captions.reader import read_captions
 
-CHROMIUM = next(filter(None, map(shutil.which, ["chromium", "chromium-browser"])), None)
-pytestmark = pytest.mark.skipif(not CHROMIUM, reason="Chromium is not installed")
 expect.set_options(timeout=30_000)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=CHROMIUM, args=["--disable-gpu"])
 
 
 @pytest.fixture

@@ -59,7 +59,7 @@ def test_redis_gives_every_key_an_expiry_and_extends_nothing(redis_server):
     ("statement", "message"),
     [
         ("UPDATE format SET stamp = replace(stamp, ': 1', ': 2')", "Upgrade tpgn-tf"),
-        ("ALTER TABLE format RENAME TO customers", "Point --store at a new file"),
+        ("ALTER TABLE format RENAME TO customers", "Point `store` at a new file"),
     ],
 )
 def test_a_later_or_foreign_database_is_refused(tmp_path, statement, message):

@@ -154,7 +154,7 @@ def test_too_little_data_names_the_flag_before_any_features(space, capsys):
     assert not space.starts
     space.prepare([space.photo(1, "a a b")], min_count=2, splitter=Splitter(1e-9, 0))
     warnings = capsys.readouterr().err
-    assert "Raise --val_share" in warnings and "33% of the training text" in warnings
+    assert "Raise `val_share`" in warnings and "33% of the training text" in warnings
 
 
 def test_a_second_writer_is_kept_out(space):

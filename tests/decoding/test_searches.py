@@ -11,6 +11,7 @@ from tests import tiny
 from tpgn_tf import TpgnError
 from tpgn_tf.decoding.beam_search import BeamSearch
 from tpgn_tf.decoding.decoder import Decoder
+from tpgn_tf.decoding.diverse_beam_search import DiverseBeamSearch
 from tpgn_tf.decoding.options import DecodingOptions
 from tpgn_tf.decoding.sampling import Sampling
 from tpgn_tf.decoding.search import NEVER
@@ -143,3 +144,44 @@ def test_results_depend_on_the_seed_and_not_on_the_batch(architecture, decoder):
 def test_a_bad_option_is_named(options):
     with pytest.raises(TpgnError, match=next(iter(options))):
         DecodingOptions.for_model(tiny.spec(), **options)
+
+
+def plain_diverse_beam_search(table, steps, each, groups, diversity):
+    live, ended = [[([START], 0.0)] for _ in range(groups)], [[] for _ in range(groups)]
+    for _ in range(steps):
+        counts = np.zeros(len(table))
+        for group in range(groups):
+            grown = [
+                ([*s, a], p + np.log(q))
+                for s, p in live[group]
+                for a, q in enumerate(table[s[-1]])
+                if q
+            ]
+            grown.sort(key=lambda item: diversity * counts[item[0][-1]] - item[1])
+            kept = grown[: each - len(ended[group])]
+            np.add.at(counts, [s[-1] for s, _ in kept], 1)
+            ended[group] += [item for item in kept if item[0][-1] == END]
+            live[group] = [item for item in kept if item[0][-1] != END]
+    found = {tuple(s[1:]): p for beam in ended + live for s, p in beam}
+    ranked = sorted(found, key=lambda s: (s[-1] != END, -found[s]))
+    return [(list(s), np.exp(found[s])) for s in ranked]
+
+
+@functools.cache
+def compiled_diverse(each, groups, diversity):
+    search = DiverseBeamSearch(each, 0.0, groups, diversity)
+    signature = [(tf.TensorSpec([None, 7, 7]), tf.TensorSpec([None], tf.int32))]
+    return tf.function(lambda state: search(Markov(), state, 3), signature, autograph=False)
+
+
+@given(
+    seed=st.integers(0, 10**6),
+    photos=st.integers(1, 3),
+    sizes=st.sampled_from([(1, 3, 0.5), (2, 2, 5.0), (2, 2, 0.0)]),
+)
+def test_diverse_beam_search_is_that_of_its_paper(seed, photos, sizes):
+    tables = np.random.default_rng(seed).dirichlet(np.ones(7), (photos, 7))
+    tables[:, :, START] = 0
+    found = compiled_diverse(*sizes)(start(*tables))
+    for photo, table in enumerate(tables):
+        assert candidates(found, photo) == plain_diverse_beam_search(table, 3, *sizes)

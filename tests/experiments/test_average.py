@@ -34,9 +34,9 @@ def test_the_command_writes_the_mean_and_replaces_no_model(tpgn, tmp_path):
 def test_one_model_is_halved_and_given_a_confidence(data, trained, tpgn, tmp_path):
     run = trained("cnn_lstm")
     flags = [f"--model={run}", f"--data_dir={data.folder}", f"--run_dir={tmp_path}", "--float16"]
-    assert json.loads(tpgn("average", *flags).stdout)["cider"] > 1
+    assert json.loads(tpgn("average", *flags, "--beam_size=5").stdout)["cider"] > 1
     half, whole = storage.load(tmp_path), weights.values(storage.load(run))
-    assert half.confidence.weights.all()
+    assert half.confidence.weights.all() and half.spec.config.beam_size == 5
     assert np.load(tmp_path / "model.npz")["word_logits/kernel"].dtype == np.float16
     assert np.load(run / "model.npz")["word_logits/kernel"].dtype == np.float32
     for name, value in weights.values(half).items():

@@ -42,7 +42,7 @@ def test_the_module_is_the_same_binary(tpgn):
         (["caption"], 2, "Name photos"),
         (["caption", "--beam_size=0", "x.jpg"], 2, "beam_size"),
         (["train", "--data_dir=x"], 2, "--run_dir must be given"),
-        (["train", "--dropout=1"], 2, "--dropout"),
+        (["train", "--data_dir=x", "--run_dir=x", "--dropout=1"], 2, "--dropout"),
         (["train", "--preset=nope"], 2, "no preset 'nope'"),
         (["train", "--data_dir=nowhere", "--run_dir=x"], 1, "nowhere: holds no prepared data"),
         (["surprisal", "--tree=(NP (DT a)"], 1, "Close each"),
@@ -89,7 +89,7 @@ def test_from_photos_to_captions(tpgn, tmp_path):
     assert {"word_accuracy", "word_accuracy_z_shuffled"} <= set(scores)
     small += ["--epochs=12", "--average=0", "--decay=1", "--patience=0", "--image_dropout=0"]
     run("train", *small, "--run_dir=run", "--init_from=pre")
-    assert Checkpoint.read(tmp_path / "run").spec.config.d == 5
+    assert Checkpoint.read(tmp_path / "run").model.spec.config.d == 5
     assert (tmp_path / "run" / "projector_config.pbtxt").exists()
 
     (tmp_path / "photos" / "01b.jpg").touch()

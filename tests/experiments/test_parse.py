@@ -46,9 +46,9 @@ def parse(tpgn, tmp_path):
 
 
 def test_a_crash_loses_nothing_and_the_trees_fit_the_captions(parse, tmp_path):
-    (trees := tmp_path / "trees.tsv").write_text("earlier")
+    (trees := tmp_path / "trees.tsv").write_text("(ROOT (RB earlier))")
     assert "crashed" in parse(status=1, CRASH_AT="hen").stderr
-    assert trees.read_text() == "earlier"
+    assert trees.read_text() == "(ROOT (RB earlier))"
 
     assert "Wrote 3 trees to trees.tsv. Captions without a tree: 2." in parse().stdout
     parsed = (tmp_path / "parsed.log").read_text().splitlines()

@@ -1,4 +1,5 @@
 import csv
+import dataclasses
 import io
 import json
 import shutil
@@ -30,12 +31,12 @@ def projector(logdir):
         return Client(routes[route]).get(query_string={"run": ".", **query})
 
     served = {}
-    for entry in get("/info").json["embeddings"]:
+    for entry in sorted(get("/info").json["embeddings"], key=lambda entry: entry["tensorName"]):
         name = entry["tensorName"]
         tensor = np.frombuffer(get("/tensor", name=name).data, np.float32)
         table = io.StringIO(get("/metadata", name=name).text)
         rows = list(csv.DictReader(table, delimiter="\t", quoting=csv.QUOTE_NONE))
-        served[name] = tensor.reshape(entry["tensorShape"]), rows
+        served[name.split()[1]] = tensor.reshape(entry["tensorShape"]), rows
     return served
 
 
@@ -85,6 +86,17 @@ def test_probes_find_a_planted_signal_and_none_in_noise_or_in_memorised_photos()
         assert all(score.value < 0.48 for score in scores[blind].values())
 
 
+def test_the_interval_of_a_cluster_probe_spans_the_clusterings():
+    """The parts lie on a ring, and every way of cutting it in two is as good for k-means."""
+    words = Words.of([["the", "dog", "is", "in"] * 6] * 60, range(60))
+    angles = np.arange(len(words)) % 24 / 24 * 2 * np.pi
+    parts = np.repeat([0, 1, 2], [12, 6, 6])[np.arange(len(words)) % 24]
+    words, ring = dataclasses.replace(words, part=parts), np.c_[np.cos(angles), np.sin(angles)]
+    first, second = (probes.study(words, {"u": ring}, seed)["u"]["k=2"] for seed in (0, 1))
+    assert first.margin > 0.05  # The photos are all alike, so none of it is theirs.
+    assert abs(first.value - second.value) < first.margin
+
+
 def test_k_means_numbers_its_clusters_from_the_largest_and_copes_with_few_points():
     points = np.repeat(np.float32([[0, 0], [9, 9], [0, 9]]), [2, 5, 3], axis=0)
     for k in (3, 10):
@@ -104,6 +116,9 @@ def test_the_log_folder_works_after_a_move_and_words_stay_text(data, trained, tp
     assert {"Untrained TPGN u", "cnn_lstm hidden state", "Position alone"} <= set(human)
     assert human["TPGN u"]["linear"]["value"] > human["Always the commonest"]["linear"]["value"]
 
+    stored = json.loads((tmp_path / "logs" / "probes.json").read_text())
+    assert (stored["model"], stored["split"]) == ("odd", "val") and stored["Interventions"]
+
     moved = shutil.move(tmp_path / "logs", tmp_path / "elsewhere")
     served = projector(moved)
     assert list(served) == ["val/unbinding", "val/filler"]
@@ -115,7 +130,7 @@ def test_the_log_folder_works_after_a_move_and_words_stay_text(data, trained, tp
 
     page = (moved / "roles.html").read_text()
     assert "&lt;b&gt;" in page and "<b>" not in page
-    assert page.count('src="') == page.count('src="data:') == 4
+    assert page.count('src="') == page.count('src="data:') == 6
     assert b"roles/map_k10" in next(moved.glob("events.out.*")).read_bytes()
 
 

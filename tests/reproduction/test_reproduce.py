@@ -7,6 +7,7 @@ import pytest
 from tpgn_tf import TpgnError
 from tpgn_tf.evaluation.scoring import METRICS
 from tpgn_tf.experiments.reproduction import coco, flickr8k, records, tables
+from tpgn_tf.experiments.reproduction.plan import every_run, is_wanted
 from tpgn_tf.experiments.reproduction.runner import Runner
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -16,10 +17,22 @@ DOCS = Path(__file__).parents[2] / "docs"
     ("plan", "file"), [(flickr8k, "results.json"), (coco, "results_coco.json")]
 )
 def test_the_results_page_is_what_the_scores_file_gives(plan, file):
-    page, known = (DOCS / "results.md").read_text(), records.read(DOCS / file)
+    page = (DOCS / "results.md").read_text() + (DOCS / "roles.md").read_text()
+    known = records.read(DOCS / file)
     assert all(table in page for table in tables.of_plan(plan, known).values())
     assert {run.name for run in plan.runs(known)} == set(known)
     assert all(run.is_done(known) for run in plan.runs(known))
+
+
+@pytest.mark.parametrize(
+    ("plan", "file"), [(flickr8k, "results.json"), (coco, "results_coco.json")]
+)
+def test_a_table_is_whole_after_its_own_runs(plan, file):
+    known = records.read(DOCS / file)
+    assert {run.name for run in every_run(plan, {})} == set(known)
+    for name, table in tables.of_plan(plan, known).items():
+        own = {r.name: known[r.name] for r in plan.runs(known) if is_wanted(r, plan, [name])}
+        assert len(own) < len(known) and tables.of_plan(plan, own)[name] == table
 
 
 def test_every_model_gets_equally_many_trials():
@@ -72,6 +85,8 @@ def test_the_plan_tunes_on_validation_and_resumes_where_it_stopped(data, tmp_pat
     }
     known = records.read(scores_file)
     assert flickr8k.TUNINGS[0].flags[2] in known["learned_seed2"]["command"]
+    paths = "--run_dir=runs/pretrained_seed2 --glove=glove.txt --init_from=runs/autoencoder_seed2"
+    assert known["pretrained_seed2"]["command"].endswith(paths)
 
     made = tables.of_plan(flickr8k, known)
     verdicts = [line.split("|")[-2].strip() for line in made["claims"].splitlines()[-6:]]
@@ -87,7 +102,8 @@ def test_the_plan_tunes_on_validation_and_resumes_where_it_stopped(data, tmp_pat
 def test_the_command_trains_scores_and_rewrites_only_the_tables(data, tpgn, tmp_path):
     page, scores = Path(shutil.copy(DOCS / "results.md", tmp_path)), tmp_path / "scores.json"
     flags = [f"--data_dir={data.folder}", f"--runs_dir={tmp_path}", f"--scores={scores}"]
-    tpgn("reproduce", *flags, "--only=lr", f"--page={page}")
+    said = tpgn("reproduce", *flags, "--only=lr", f"--page={page}").stderr
+    assert said.startswith("Runs to do: 1, in about 1 min")
     perplexity = json.loads(scores.read_text())["runs"]["lr"]["test"]["tag_perplexity"]
     assert 1 < perplexity < 3 and f"| LR | {perplexity:.3f} |" in page.read_text()
     tpgn("reproduce", f"--scores={DOCS / 'results.json'}", f"--page={page}")

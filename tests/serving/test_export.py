@@ -59,6 +59,18 @@ def test_the_export_says_what_python_says(architecture, exported):
     )
 
 
+def test_an_ensemble_of_two_backbones_exports_with_diverse_beam_search(tpgn, tmp_path):
+    folders = [photo_model.save(tmp_path / name, name) for name in ("tpgn", "rnn")]
+    flags = ["--decoder=diverse_beam", "--diversity=9", f"--export_dir={tmp_path / 'export'}"]
+    version = tpgn("export", *(f"--model={folder}" for folder in folders), *flags).stdout.strip()
+    got, ensemble = Session(version)([PHOTOS[0], b"no photo"]), tpgn_tf.load(folders)
+    assert ensemble.features(PHOTOS[:1]).shape == (1, 24)
+    want = ensemble.n_best(PHOTOS[0], 3, decoder="diverse_beam", diversity=9)
+    assert got["captions"] == [[caption.text for caption in want], [""] * 3]
+    assert_allclose(got["log_probs"][0], [caption.log_prob for caption in want], atol=2e-3)
+    assert got["caption"][0] == want[0].text and len({c.words[0] for c in want}) == 3
+
+
 def test_orientation_transparency_and_colour_modes_are_read_as_in_python(exported):
     picture, photos = photo_model.picture(7), []
     for orientation in range(10):

@@ -229,6 +229,7 @@ def test_tree_models_ask_for_trees(data, tmp_path):
     bare = tiny.dataset(tmp_path / "data")
     for photo in bare.photos:
         photo.trees = [None] * 3
+    bare.save()
     with pytest.raises(TpgnError, match="`trees`"):
         train(bare, tmp_path / "run", {"architecture": "rrnn"})
 

@@ -72,7 +72,7 @@ def test_a_wrong_local_copy_names_the_flag(name, tmp_path, monkeypatch):
         keras.applications, "VGG16", lambda weights: keras.saving.load_model(weights)
     )
     (tmp_path / "weights").write_text("not weights")
-    with pytest.raises(TpgnError, match="`backbone_path`"):
+    with pytest.raises(TpgnError, match="`backbone_path"):
         Backbone(catalogue.resolve(name), tmp_path / "weights")
 
 

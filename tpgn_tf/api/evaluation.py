@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from tpgn_tf import files, progress, runtime
+from tpgn_tf import files, outputs, progress, runtime
 from tpgn_tf.data.captions.reader import read_captions
 from tpgn_tf.data.dataset import SPLITS, Dataset
 from tpgn_tf.decoding.options import DecodingOptions
@@ -22,7 +22,7 @@ _COLLAPSED = 0.05  # With a smaller share of distinct captions, the photo hardly
 
 
 def evaluate(
-    model: File | None = None,
+    model: File | Sequence[File] | None = None,
     data_dir: File | None = None,
     *,
     split: str = "test",
@@ -35,7 +35,7 @@ def evaluate(
     """Scores a model, or a results file, with BLEU, METEOR, ROUGE-L and CIDEr. It needs Java.
 
     Args:
-      model: A run folder or a bundled model's name.
+      model: A run folder or a bundled model's name, or a list of them for an ensemble.
       data_dir: Prepared data, whose `split` has the photos and the references.
       results: A COCO results file to score, in place of a model.
       captions: The references for `results`, in place of `data_dir`.
@@ -54,10 +54,13 @@ def evaluate(
         raise UsageError("Give `model` or `results`, not both.")
     if bool(captions) == bool(data_dir):
         raise UsageError("Give the references as either `data_dir` or, for results, `captions`.")
+    if write_results:
+        inputs = [results, against, *files.paths(captions)]
+        outputs.require_replaceable(Path(write_results), "write_results", outputs.RESULTS, inputs)
     dataset = Dataset.open(Path(data_dir)) if data_dir else None
     photos: list[Any] = dataset.split(split) if dataset else read_captions(files.paths(captions))
 
-    def captions_by(source: str, is_results: bool) -> tuple[dict[int, str], dict[str, Any]]:
+    def captions_by(source: Any, is_results: bool) -> tuple[dict[int, str], dict[str, Any]]:
         """The captions by the index of their photo, and what only a model can report."""
         if is_results:
             return results_file.read_results(Path(source), photos), {}
@@ -69,14 +72,16 @@ def evaluate(
         said, report = run_model(source, dataset, photos, options)
         return dict(enumerate(said or ())), report
 
-    first = str(results or model or DEFAULT_MODEL)
+    first = results or model or DEFAULT_MODEL
     said, report = captions_by(first, bool(results))
     if not said:
         if write_results or against:
-            raise TpgnError(f"{first} captions no photos. Leave out `write_results` and `against`.")
+            raise TpgnError(
+                "This model captions no photos. Leave out `write_results` and `against`."
+            )
         return report
     chosen, rival = [photos[index] for index in said], None
-    if write_results:
+    if write_results and not Path(write_results).exists():  # Even if they cannot be scored.
         results_file.write_results(Path(write_results), chosen, list(said.values()))
     if against:
         theirs, _ = captions_by(str(against), str(against).lower().endswith(".json"))
@@ -86,7 +91,10 @@ def evaluate(
                 f"{missing[0]}. A paired test needs both on the same photos."
             )
         rival = [theirs[index] for index in said]
-    return _score(list(said.values()), rival, [photo.captions for photo in chosen]) | report
+    scores = _score(list(said.values()), rival, [photo.captions for photo in chosen])
+    if write_results:
+        results_file.write_results(Path(write_results), chosen, list(said.values()))
+    return scores | report
 
 
 def _score(

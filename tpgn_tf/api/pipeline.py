@@ -10,25 +10,37 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from tpgn_tf.api.autoencoder import Autoencoder
+from tpgn_tf.api.intervention import for_each_candidate
 from tpgn_tf.caption import Caption
 from tpgn_tf.data.features.extraction import extract
 from tpgn_tf.data.photos.photo_reader import PhotoSource
 from tpgn_tf.decoding.decoder import Decoder
 from tpgn_tf.decoding.options import DecodingOptions
 from tpgn_tf.errors import TpgnError
-from tpgn_tf.models import storage
-from tpgn_tf.vision.backbone import Backbone
+from tpgn_tf.evaluation import given_captions
+from tpgn_tf.evaluation.given_captions import Given
+from tpgn_tf.models import ensemble, storage
+from tpgn_tf.models.base import Captioner
+from tpgn_tf.models.tpgn.autoencoder import SentenceAutoencoder
+from tpgn_tf.readings import Score, Trace
+from tpgn_tf.vision.backbone import Backbone, open_backbones
 from tpgn_tf.vision.backbone_spec import EXTERNAL
 
 _PHOTOS_PER_BATCH = 16
+
+Features = np.ndarray | TpgnError
 
 
 class Pipeline:
     """A backbone, a trained model and a search.
 
-    A photo is a path, the bytes of a file, or a PIL image. `options` are `decoder`, `beam_size`,
-    `length_penalty`, `max_length`, `temperature`, `top_k` and `seed`, as in `tpgn caption --help`.
-    Every method raises `TpgnError` for a photo that cannot be read.
+    A photo is a path, the bytes of a file, or a PIL image; where a method takes one photo, it also
+    takes its features, [width]. Every method raises `TpgnError` for a photo that cannot be read.
+
+    `options` are the decoding flags of `tpgn caption --help`, and for a TPGN `intervene`. That is
+    called as `intervene(step, {"S": Ŝ, "u": u})` for each candidate before each word, from step 0,
+    and returns the values to use in their place, or None.
 
     Attributes:
       name: The model's name, which is that of its folder.
@@ -36,22 +48,20 @@ class Pipeline:
     """
 
     def __init__(
-        self, model: str | os.PathLike[str], backbone_path: str | os.PathLike[str] | None = None
+        self, name: str, model: Captioner, backbone_path: str | os.PathLike[str] | None = None
     ) -> None:
-        self.name = storage.name_of(model)
-        self.keras_model = storage.load_captioner(model)
+        self.name, self.keras_model = name, model
         self._backbone_path = Path(backbone_path) if backbone_path else None
-        self._decoder = Decoder(self.keras_model)
+        self._decoder = Decoder(model)
 
-    def caption(self, photo: PhotoSource, **options: Any) -> Caption:
+    def caption(self, photo: PhotoSource | np.ndarray, **options: Any) -> Caption:
         """The best caption of one photo."""
         return self.n_best(photo, 1, **options)[0]
 
-    def n_best(self, photo: PhotoSource, n: int = 3, **options: Any) -> list[Caption]:
+    def n_best(self, photo: PhotoSource | np.ndarray, n: int = 3, **options: Any) -> list[Caption]:
         """Up to n captions of one photo: the best ones, in order, or n samples."""
-        if not isinstance(photo, str | os.PathLike | bytes | Image.Image):
-            raise TypeError("A photo is a path, bytes or a PIL image. For several: caption_all.")
-        return _or_raise(next(self.stream([photo], n, **options)))
+        decoder, chosen = self._decoding(n, options)
+        return decoder.n_best(self._features_of(photo)[None], chosen, n)[0]
 
     def caption_all(self, photos: Iterable[PhotoSource], **options: Any) -> list[Caption]:
         """The best caption of each photo, computed in batches."""
@@ -61,39 +71,70 @@ class Pipeline:
         self, photos: Iterable[PhotoSource], n: int = 1, **options: Any
     ) -> Iterator[list[Caption] | TpgnError]:
         """Yields each photo's n best captions as they come. A bad photo *yields* its error."""
-        chosen = self._options(n, options)
-        extracted, done = self._extract(photos), 0
-        while batch := list(itertools.islice(extracted, _PHOTOS_PER_BATCH)):
-            good = np.array([item for item in batch if not isinstance(item, TpgnError)])
-            captions = iter(self._decoder.n_best(good, chosen, n, first_photo=done))
+        self._decoding(n, options)  # A bad option is refused before the backbone is fetched.
+        yield from self.stream_captions(self.stream_features(photos), n, **options)
+
+    def stream_features(self, photos: Iterable[PhotoSource]) -> Iterator[Features]:
+        """The first half of `stream`: yields each photo's features, or its error."""
+        if isinstance(photos, str | bytes):
+            raise TypeError("Expected several photos. Put a single one in a list.")
+        return extract(self._backbone, photos, _PHOTOS_PER_BATCH)
+
+    def stream_captions(
+        self, features: Iterable[Features], n: int = 1, **options: Any
+    ) -> Iterator[list[Caption] | TpgnError]:
+        """The second half: yields the captions of each vector, and passes errors on."""
+        (decoder, chosen), remaining, done = self._decoding(n, options), iter(features), 0
+        while batch := list(itertools.islice(remaining, _PHOTOS_PER_BATCH)):
+            good = [item for item in batch if not isinstance(item, TpgnError)]
+            captions = iter(decoder.n_best(self._checked(good), chosen, n, done) if good else ())
             done += len(good)
             yield from (item if isinstance(item, TpgnError) else next(captions) for item in batch)
 
+    def score(self, photo: PhotoSource | np.ndarray, captions: Iterable[Given]) -> list[Score]:
+        """How likely each caption is. It is text or a `Caption`; for an R-RNN, text is brackets."""
+        if isinstance(captions, str | Caption):
+            raise TypeError("Expected several captions. Put a single one in a list.")
+        return given_captions.scores(self.keras_model, self._features_of(photo), list(captions))
+
+    def trace(self, photo: PhotoSource | np.ndarray, text: Given | None = None) -> Trace:
+        """The values behind a caption, given as for `score`. By default, it is the model's own."""
+        features = self._features_of(photo)
+        caption = self.caption(features) if text is None else text
+        return given_captions.trace(self.keras_model, features, caption)
+
     def features(self, photos: Iterable[PhotoSource]) -> np.ndarray:
         """The backbone's features v, [photos, width]."""
-        vectors = [_or_raise(vector) for vector in self._extract(photos)]
+        vectors = [_or_raise(vector) for vector in self.stream_features(photos)]
         return np.array(vectors, np.float32).reshape(-1, self.keras_model.spec.feature_width)
 
     def caption_features(self, features: Any, n: int = 1, **options: Any) -> list[list[Caption]]:
         """The n best captions for each row of features, [photos, width]."""
+        decoder, chosen = self._decoding(n, options)
+        return decoder.n_best(self._checked(features), chosen, n)
+
+    def _checked(self, features: Any) -> np.ndarray:
         features, width = np.asarray(features, np.float32), self.keras_model.spec.feature_width
         if features.ndim != 2 or features.shape[1] != width or not np.isfinite(features).all():
+            sources = " and ".join(map(str, self.keras_model.backbones))
             raise TpgnError(
-                f"{self.name} takes finite features of shape (photos, {width}), from "
-                f"{self.keras_model.spec.backbone}. These have shape {features.shape}."
+                f"{self.name} takes finite features of shape (photos, {width}), from {sources}. "
+                f"These have shape {features.shape}."
             )
-        return self._decoder.n_best(features, self._options(n, options), n)
+        return features
 
-    def _options(self, n: int, options: dict[str, Any]) -> DecodingOptions:
-        spec = self.keras_model.spec
-        if options.get("beam_size") is None:
-            options = {**options, "beam_size": max(n, spec.config.beam_size)}
-        return DecodingOptions.for_model(spec, **options)
+    def _features_of(self, photo: PhotoSource | np.ndarray) -> np.ndarray:
+        if isinstance(photo, np.ndarray) and photo.ndim == 1:
+            return self._checked(photo[None])[0]
+        if not isinstance(photo, str | os.PathLike | bytes | Image.Image):
+            raise TypeError("A photo is a path, bytes or a PIL image. For several: caption_all.")
+        return self.features([photo])[0]
 
-    def _extract(self, photos: Iterable[PhotoSource]) -> Iterator[np.ndarray | TpgnError]:
-        if isinstance(photos, str | bytes):
-            raise TypeError("Expected several photos. Put a single one in a list.")
-        return extract(self._backbone, photos, _PHOTOS_PER_BATCH)
+    def _decoding(self, n: int, options: dict[str, Any]) -> tuple[Decoder, DecodingOptions]:
+        options, decoder, spec = dict(options), self._decoder, self.keras_model.spec
+        if (intervene := options.pop("intervene", None)) is not None:
+            decoder = Decoder(self.keras_model, for_each_candidate(intervene))
+        return decoder, DecodingOptions.for_n_best(spec, n, **options)
 
     @functools.cached_property
     def _backbone(self) -> Backbone:
@@ -102,7 +143,20 @@ class Pipeline:
                 f"{self.name} was trained on features computed elsewhere, so it captions features "
                 "and not photos. Give them as `features=FILE`, or to caption_features()."
             )
-        return Backbone(self.keras_model.spec.backbone, self._backbone_path)
+        return open_backbones(self.keras_model.backbones, self._backbone_path)
+
+
+def open_captioner(names: ensemble.Names, backbone_path: str | os.PathLike[str] | None) -> Pipeline:
+    return Pipeline(ensemble.name_of(names), ensemble.load_captioner(names), backbone_path)
+
+
+def open_model(
+    names: ensemble.Names, backbone_path: str | os.PathLike[str] | None
+) -> Pipeline | Autoencoder:
+    model, name = ensemble.load(names), ensemble.name_of(names)
+    if isinstance(model, SentenceAutoencoder):
+        return Autoencoder(name, model)
+    return Pipeline(name, storage.as_captioner(model, ensemble.listed(names)[0]), backbone_path)
 
 
 def _or_raise(result: Any) -> Any:

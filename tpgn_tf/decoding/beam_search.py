@@ -10,7 +10,7 @@ from tpgn_tf.decoding.search import NEVER, Generator, Hypotheses, select_rows, w
 _UNFINISHED = -1e4  # Ranks a candidate that was cut off after every one that finished.
 
 
-class _Live(NamedTuple):
+class Live(NamedTuple):
     """One row for each candidate that is still growing. `slot` is its photo and its rank there."""
 
     slot: tf.Tensor
@@ -19,13 +19,21 @@ class _Live(NamedTuple):
     state: Any
 
 
-class _Ended(NamedTuple):
+class Ended(NamedTuple):
     """Each photo's ended candidates, [photos, beam, …], and how many there are, [photos]."""
 
     score: tf.Tensor
     log_prob: tf.Tensor
     actions: tf.Tensor
     taken: tf.Tensor
+
+
+class Extensions(NamedTuple):
+    """The candidates of the next step: each one's slot, the row that it extends, and its action."""
+
+    slot: tf.Tensor
+    parent: tf.Tensor
+    action: tf.Tensor
 
 
 @dataclasses.dataclass(frozen=True)
@@ -44,34 +52,38 @@ class BeamSearch:
 
     def __call__(self, model: Generator, state: Any, steps: int, draws: Any = None) -> Hypotheses:
         """Takes at most `steps` actions from each row of `state`. It draws nothing."""
-        beam_size = self.beam_size
-        photos = tf.shape(tf.nest.flatten(state)[0])[0]
+        ended = self._search(model, state, steps)
+        return Hypotheses(ended.actions, ended.log_prob).ranked_by(ended.score)
+
+    def _choose(self, log_probs: tf.Tensor, live: Live, ended: Ended) -> Extensions:
+        """Lays each photo's extensions side by side, and keeps as many as its beam has room for."""
+        photos, beam_size = tf.size(ended.taken), self.beam_size
+        branches = min(beam_size, log_probs.shape[1])
+        best, actions = tf.math.top_k(log_probs, branches)
+        grid = tf.fill([photos, beam_size, branches], 10 * NEVER)
+        grid = tf.tensor_scatter_nd_update(grid, live.slot, best + live.log_prob[:, None])
+        totals, picks = tf.math.top_k(tf.reshape(grid, [-1, beam_size * branches]), beam_size)
+        has_room = tf.range(beam_size) < beam_size - ended.taken[:, None]
+        slot = tf.cast(tf.where(has_room & (totals > NEVER)), tf.int32)
+        pick = tf.gather_nd(picks, slot)
+        row_in_slot = tf.scatter_nd(live.slot, tf.range(tf.shape(best)[0]), [photos, beam_size])
+        parent = tf.gather_nd(row_in_slot, tf.stack([slot[:, 0], pick // branches], 1))
+        action = tf.gather_nd(actions, tf.stack([parent, pick % branches], 1))
+        return Extensions(slot, parent, action)
+
+    def _search(self, model: Generator, state: Any, steps: int) -> Ended:
+        photos, beam_size = tf.shape(tf.nest.flatten(state)[0])[0], self.beam_size
         nothing = tf.fill([photos, beam_size], 10 * NEVER)
 
-        def extend(step: tf.Tensor, live: _Live, ended: _Ended) -> tuple[_Live, _Ended]:
+        def extend(step: tf.Tensor, live: Live, ended: Ended) -> tuple[Live, Ended]:
             log_probs, state = model.predict_action(live.state)
-            branches = min(beam_size, log_probs.shape[1])
-            best, actions = tf.math.top_k(log_probs, branches)
-
-            # Lay each photo's extensions side by side, and keep as many as its beam has room for.
-            grid = tf.tile(nothing[:, :, None], [1, 1, branches])
-            grid = tf.tensor_scatter_nd_update(grid, live.slot, best + live.log_prob[:, None])
-            totals, picks = tf.math.top_k(tf.reshape(grid, [-1, beam_size * branches]), beam_size)
-            has_room = tf.range(beam_size) < beam_size - ended.taken[:, None]
-            slot = tf.cast(tf.where(has_room & (totals > NEVER)), tf.int32)
-            photo, pick, log_prob = (
-                slot[:, 0],
-                tf.gather_nd(picks, slot),
-                tf.gather_nd(totals, slot),
-            )
-
-            row_in_slot = tf.scatter_nd(live.slot, tf.range(tf.shape(best)[0]), [photos, beam_size])
-            parent = tf.gather_nd(row_in_slot, tf.stack([photo, pick // branches], 1))
-            action = tf.gather_nd(actions, tf.stack([parent, pick % branches], 1))
+            slot, parent, action = self._choose(log_probs, live, ended)
+            log_prob = tf.gather_nd(log_probs, tf.stack([parent, action], 1))
+            log_prob += tf.gather(live.log_prob, parent)
             state, finished = model.take_action(select_rows(state, parent), action)
             history = tf.gather(live.actions, parent)
             history = tf.where(tf.range(steps) == step, action[:, None], history)
-            live = _Live(slot, log_prob, history, state)
+            live = Live(slot, log_prob, history, state)
 
             score = log_prob / tf.cast(step + 1, tf.float32) ** self.length_penalty
             score += tf.where(finished, 0.0, _UNFINISHED)
@@ -80,19 +92,15 @@ class BeamSearch:
 
         first_slots = tf.stack([tf.range(photos), tf.zeros([photos], tf.int32)], 1)
         no_actions = tf.zeros([photos, beam_size, steps], tf.int32)
-        ended = while_rows_remain(
+        return while_rows_remain(
             extend,
             steps,
-            _Live(first_slots, tf.zeros([photos]), no_actions[:, 0], state),
-            _Ended(nothing, nothing, no_actions, tf.zeros([photos], tf.int32)),
-        )
-        order = tf.math.top_k(ended.score, beam_size).indices
-        return Hypotheses(
-            *(tf.gather(x, order, batch_dims=1) for x in (ended.actions, ended.log_prob))
+            Live(first_slots, tf.zeros([photos]), no_actions[:, 0], state),
+            Ended(nothing, nothing, no_actions, tf.zeros([photos], tf.int32)),
         )
 
 
-def _retire(ended: _Ended, live: _Live, score: tf.Tensor, ends: tf.Tensor) -> _Ended:
+def _retire(ended: Ended, live: Live, score: tf.Tensor, ends: tf.Tensor) -> Ended:
     """Moves the rows that end into their photos' next free places."""
     ending = tf.scatter_nd(live.slot, tf.cast(ends, tf.int32), tf.shape(ended.score))
     free = ended.taken[:, None] + tf.cumsum(ending, axis=1, exclusive=True)
@@ -104,4 +112,4 @@ def _retire(ended: _Ended, live: _Live, score: tf.Tensor, ends: tf.Tensor) -> _E
         tf.tensor_scatter_nd_update(old, place, new)
         for old, new in zip(ended[:3], values, strict=True)
     )
-    return _Ended(score, log_prob, actions, ended.taken + tf.reduce_sum(ending, axis=1))
+    return Ended(score, log_prob, actions, ended.taken + tf.reduce_sum(ending, axis=1))

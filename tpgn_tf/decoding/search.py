@@ -27,6 +27,10 @@ class Hypotheses(NamedTuple):
     actions: tf.Tensor
     log_probs: tf.Tensor
 
+    def ranked_by(self, score: tf.Tensor) -> "Hypotheses":
+        order = tf.math.top_k(score, tf.shape(score)[1]).indices
+        return Hypotheses(*(tf.gather(values, order, batch_dims=1) for values in self))
+
 
 def select_rows(nest: Any, rows: tf.Tensor) -> Any:
     """Keeps these rows of every tensor, in this order."""

@@ -22,6 +22,11 @@ class _Vector(NamedTuple):
     length: int
 
 
+def scored_tokens(tokens: Sequence[str]) -> list[str]:
+    """Drops punctuation, as the metrics' own tokenizer does. This needs no Java."""
+    return [token for token in tokens if any(map(str.isalnum, token))]
+
+
 class CiderD:
     """Scores captions against a fixed corpus.
 

@@ -7,8 +7,6 @@ from sklearn.cluster import KMeans
 from sklearn.decomposition import PCA
 from sklearn.exceptions import ConvergenceWarning
 
-_RESTARTS = 5
-
 
 def principal_components(
     vectors: np.ndarray, count: int, fit_on: np.ndarray | None = None
@@ -20,11 +18,13 @@ def principal_components(
         return pca.fit(sample.astype(np.float64)).transform(vectors).astype(np.float32)
 
 
-def k_means(vectors: np.ndarray, k: int, seed: int, fit_on: np.ndarray | None = None) -> np.ndarray:
-    """Each row's cluster, numbered from the largest: the best of five k-means++ runs."""
+def k_means(
+    vectors: np.ndarray, k: int, seed: int, fit_on: np.ndarray | None = None, restarts: int = 5
+) -> np.ndarray:
+    """Each row's cluster, numbered from the largest: the best of some k-means++ runs."""
     sample = vectors if fit_on is None else vectors[fit_on]
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # Under k differ.
-        means = KMeans(min(k, len(sample)), n_init=_RESTARTS, random_state=seed).fit(sample)
+        means = KMeans(min(k, len(sample)), n_init=restarts, random_state=seed).fit(sample)
     labels = means.predict(vectors)
     return np.argsort(np.argsort(-np.bincount(labels, minlength=k), kind="stable"))[labels]
 

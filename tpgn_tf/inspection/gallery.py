@@ -1,9 +1,11 @@
 """Photos and their captions as one self-contained HTML page."""
 
 import base64
+import dataclasses
 import io
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import Any
 
 import jinja2
 
@@ -16,6 +18,21 @@ from tpgn_tf.grammar.drawing import draw_svg
 _THUMBNAIL = (480, 480)
 
 
+@dataclasses.dataclass(frozen=True)
+class Card:
+    """One photo, with its captions or the reason that it has none.
+
+    Attributes:
+      steps: How the first caption was written; see `Writing.steps`.
+    """
+
+    name: str
+    photo: Path | None = None
+    captions: Sequence[Caption] = ()
+    steps: Sequence[dict[str, Any]] = ()
+    error: str = ""
+
+
 def thumbnail_url(photo: PhotoSource) -> str:
     """A small JPEG of the photo, as a data URL."""
     image, buffer = read_photo(photo), io.BytesIO()
@@ -25,17 +42,22 @@ def thumbnail_url(photo: PhotoSource) -> str:
 
 
 def write_gallery(
-    path: Path, title: str, entries: Iterable[tuple[str, Path | None, list[Caption]]]
+    path: Path, title: str, cards: Iterable[Card], length_penalty: float | None = None
 ) -> None:
-    """Writes a card for each entry: a name, the photo if there is one, and its captions."""
-    cards = [
-        {
-            "name": name,
-            "picture": photo and thumbnail_url(photo),
-            "captions": captions,
-            "tree": captions and captions[0].tree and draw_svg(parse_tree(captions[0].tree)),
-        }
-        for name, photo, captions in entries
-    ]
+    """With the `length_penalty` that ranked them, several captions show their scores."""
+
+    def score(caption: Caption) -> float:
+        tree = caption.tree and parse_tree(caption.tree)
+        actions = len(list(tree.preorder())) if tree else len(caption.words) + 1
+        return caption.log_prob / actions ** (length_penalty or 0)
+
     pages = jinja2.Environment(loader=jinja2.PackageLoader("tpgn_tf.inspection"), autoescape=True)
-    files.write_text(path, pages.get_template("gallery.html").render(title=title, cards=cards))
+    page = pages.get_template("gallery.html").render(
+        title=title,
+        cards=cards,
+        length_penalty=length_penalty,
+        score=score,
+        thumbnail=thumbnail_url,
+        draw=lambda brackets: draw_svg(parse_tree(brackets)),
+    )
+    files.write_text(path, page)

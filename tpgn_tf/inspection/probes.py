@@ -15,44 +15,53 @@ from tpgn_tf.inspection import clusters
 from tpgn_tf.inspection.words import PARTS_OF_SPEECH, Words
 
 REDUCED_WIDTH = 25
+CLUSTERINGS = 20
 _L2 = 1e-4
 _RESAMPLES = 1000
 
 
 @dataclasses.dataclass(frozen=True)
-class Accuracy:
-    """A share of held-out words, and half its 95% interval from resampling the photos."""
+class Estimate:
+    """A value, and half its 95% interval."""
 
     value: float
     margin: float
 
 
+def resampled(totals: np.ndarray, counts: np.ndarray, seed: int) -> Estimate:
+    """Σ totals / Σ counts, from totals [repeats, photos]. A resample takes one of the repeats."""
+    random = np.random.default_rng(seed)
+    photos = random.integers(len(counts), size=(_RESAMPLES, len(counts)))
+    repeats = random.integers(len(totals), size=(_RESAMPLES, 1))
+    low, high = np.percentile(totals[repeats, photos].sum(1) / counts[photos].sum(1), [2.5, 97.5])
+    return Estimate(float(totals.mean(axis=0).sum() / counts.sum()), float(high - low) / 2)
+
+
 def study(
     words: Words, sources: Mapping[str, np.ndarray], seed: int
-) -> dict[str, dict[str, Accuracy]]:
+) -> dict[str, dict[str, Estimate]]:
     """Scores each source of vectors, [words, width], and three predictors that need no model.
 
     Returns:
       By predictor: "linear", a logistic regression on the first 25 principal components, and "k=2"
-      and "k=10", the commonest part of speech of the word's cluster.
+      and "k=10", the commonest part of speech of the word's cluster. Those two are means over 20
+      runs of k-means, and their intervals span the runs as well as the photos.
     """
     random = np.random.default_rng(seed)
     fit = (random.permutation(words.photo.max() + 1) % 2 == 0)[words.photo]
 
-    def accuracy(guess: np.ndarray) -> Accuracy:
+    def accuracy(*guesses: np.ndarray) -> Estimate:
         _, photo = np.unique(words.photo[~fit], return_inverse=True)
-        hits, counts = np.bincount(photo, (guess == words.part)[~fit]), np.bincount(photo)
-        draws = np.random.default_rng(seed).integers(len(counts), size=(_RESAMPLES, len(counts)))
-        low, high = np.percentile(hits[draws].sum(1) / counts[draws].sum(1), [2.5, 97.5])
-        return Accuracy(float(hits.sum() / counts.sum()), float(high - low) / 2)
+        hits = [np.bincount(photo, (guess == words.part)[~fit]) for guess in guesses]
+        return resampled(np.array(hits), np.bincount(photo), seed)
 
-    results = {}
+    results, starts = {}, random.integers(2**31, size=CLUSTERINGS)
     for name, vectors in sources.items():
         reduced = clusters.principal_components(vectors, REDUCED_WIDTH, fit)
         results[name] = {"linear": accuracy(linear_probe(reduced, words.part, fit))}
         for k in (2, 10):
-            labels = clusters.k_means(reduced, k, seed, fit)
-            results[name][f"k={k}"] = accuracy(commonest(labels, words.part, fit))
+            runs = [clusters.k_means(reduced, k, int(start), fit, restarts=1) for start in starts]
+            results[name][f"k={k}"] = accuracy(*(commonest(run, words.part, fit) for run in runs))
     # On a one-hot input, the best linear probe is a table of the commonest answers.
     for name, keys in [
         ("Previous word alone", words.previous_word),

@@ -1,9 +1,11 @@
 """Files for TensorBoard's embedding projector. Their paths are relative, so the folder can move."""
 
+import zlib
 from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
+import tensorflow as tf
 from google.protobuf import text_format
 from tensorboard.plugins.projector import ProjectorConfig
 
@@ -11,12 +13,13 @@ from tpgn_tf import files
 from tpgn_tf.inspection.words import PARTS_OF_SPEECH, Words
 
 CONFIG_FILE = "projector_config.pbtxt"
+_SIGNAL = "projector/changed"
 
 
 def add(
     logdir: Path, group: str, tensors: Mapping[str, np.ndarray], words: Words, cluster: np.ndarray
 ) -> None:
-    """Adds tensors [words, width] under "group/name", in place of any from the same group."""
+    """Puts tensors [words, width] at the top of the list, in place of any of the same group."""
     columns = {
         "word": words.word,
         "position": words.position,
@@ -28,20 +31,30 @@ def add(
     metadata = f"projector/{group}/metadata.tsv"
     files.write_text(logdir / metadata, "".join("\t".join(map(str, row)) + "\n" for row in rows))
 
-    config = ProjectorConfig()
+    old = ProjectorConfig()
     if (logdir / CONFIG_FILE).exists():
-        text_format.Parse((logdir / CONFIG_FILE).read_text("utf-8"), config)
-    others = [entry for entry in config.embeddings if entry.metadata_path != metadata]
+        text_format.Parse((logdir / CONFIG_FILE).read_text("utf-8"), old)
     config = ProjectorConfig()
     for name, tensor in tensors.items():
         path = f"projector/{group}/{name}.tsv"
         with files.atomic_writer(logdir / path) as file:
             np.savetxt(file, tensor, "%.4g", "\t")
-        config.embeddings.add(
-            tensor_name=f"{group}/{name}",
-            tensor_path=path,
-            tensor_shape=tensor.shape,
-            metadata_path=metadata,
-        )
-    config.embeddings.extend(others)  # The projector opens on the first, which is the newest.
+        config.embeddings.add(tensor_path=path, tensor_shape=tensor.shape, metadata_path=metadata)
+    config.embeddings.extend(entry for entry in old.embeddings if entry.metadata_path != metadata)
+    for place, entry in enumerate(config.embeddings, start=1):
+        tsv = logdir / entry.tensor_path
+        if entry.tensor_path.startswith("projector/") and tsv.is_file():
+            # The projector opens on the name that sorts first, and caches each tensor by its name.
+            stamp = f"{zlib.crc32(tsv.read_bytes()):08x}"
+            entry.tensor_name = f"{place:03d} {tsv.parent.name}/{tsv.stem} {stamp}"
     files.write_text(logdir / CONFIG_FILE, text_format.MessageToString(config))
+    _announce(logdir)
+
+
+def _announce(logdir: Path) -> None:
+    """A running projector reads its config again only for a new checkpoint: an empty one does."""
+    latest = tf.train.latest_checkpoint(str(logdir))
+    if latest and f"{Path(latest).parent.name}/{Path(latest).name}".split("-")[0] != _SIGNAL:
+        return  # The folder has checkpoints of someone else's, which the manager would delete.
+    manager = tf.train.CheckpointManager(tf.train.Checkpoint(), str(logdir), 1, None, _SIGNAL)
+    manager.save(int(latest.rpartition("-")[2]) + 1 if latest else 1)

@@ -16,7 +16,7 @@ from tpgn_tf import files
 from tpgn_tf.data.dataset import Photo
 from tpgn_tf.errors import TpgnError
 from tpgn_tf.inspection import clusters, figures, gallery
-from tpgn_tf.inspection.words import Words
+from tpgn_tf.inspection.words import PARTS_OF_SPEECH, Words
 
 REPORT_FILE = "roles.html"
 _SAMPLE_PHOTOS = 12
@@ -30,17 +30,20 @@ def write(
     unbinding: np.ndarray,
     labels: Mapping[int, np.ndarray],
     probes: Mapping[str, Any],
+    interventions: Mapping[str, Any],
 ) -> None:
     """Reports on one generated caption a photo. `labels` has each word's cluster, by k."""
     points, sections = clusters.principal_components(unbinding, 2), []
-    pictures: dict[str, bytes] = {}
+    pictures = {
+        "map_parts": figures.role_map(points, "part of speech", words.part, PARTS_OF_SPEECH)
+    }
     for k, label in labels.items():
         described = [_describe(words.word[label == cluster], len(words)) for cluster in range(k)]
         names = [
-            f"{i + 1}: {', '.join(w for w, _ in c['words'][:3])}" for i, c in enumerate(described)
+            f"{i + 1}: {', '.join(w for w, _ in c['words'][:2])}" for i, c in enumerate(described)
         ]
         own = {
-            f"map_k{k}": figures.role_map(points, words, label, names),
+            f"map_k{k}": figures.role_map(points, "cluster", label, names),
             f"composition_k{k}": figures.composition(words, label, k),
         }
         pictures |= own
@@ -68,12 +71,15 @@ def write(
         sections=sections,
         samples=samples,
         probes=probes,
+        interventions=interventions,
+        parts_map=base64.b64encode(pictures["map_parts"]).decode(),
         colours=figures.COLOURS,
     )
     files.write_text(logdir / REPORT_FILE, page)
 
+    earlier = len(list(logdir.glob("events.out.*")))  # TensorBoard shows the highest step.
     writer = tf.summary.create_file_writer(str(logdir))
-    with writer.as_default(step=0):
+    with writer.as_default(step=earlier):
         for name, png in pictures.items():
             tf.summary.image(f"roles/{name}", np.asarray(Image.open(io.BytesIO(png)))[None])
             with files.atomic_writer(logdir / f"{name}.png") as file:

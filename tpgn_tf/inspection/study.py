@@ -8,8 +8,9 @@ from tpgn_tf import files, progress
 from tpgn_tf.data.dataset import Dataset
 from tpgn_tf.decoding.decoder import Decoder
 from tpgn_tf.errors import TpgnError
+from tpgn_tf.evaluation.model_scores import features_for
 from tpgn_tf.formats import Format
-from tpgn_tf.inspection import clusters, probes, projector, report, vectors
+from tpgn_tf.inspection import clusters, interventions, probes, projector, report, vectors
 from tpgn_tf.inspection.words import Words
 from tpgn_tf.models import storage
 from tpgn_tf.models.tpgn.model import TPGN
@@ -25,18 +26,17 @@ def inspect(
     model, photos = storage.load_captioner(name), dataset.split(split)
     if not isinstance(model, TPGN):
         raise TpgnError(f"{name}: has no unbinding vectors. Give a TPGN as `model`.")
-    model.spec.require_features_of(dataset, name)
+    features = features_for(model, name, dataset, photos)
     baseline = storage.load_captioner(baseline_name) if baseline_name else None
     if baseline is not None:
         if not isinstance(baseline, WordCaptioner):
             raise TpgnError(f"{baseline_name}: generates trees. Give a cnn_lstm as `baseline`.")
-        baseline.spec.require_features_of(dataset, str(baseline_name))
+        theirs = features_for(baseline, str(baseline_name), dataset, photos)
     if len(photos) < 2:
         raise TpgnError(f"{dataset.folder}: the probes need two {split} photos. Try `split=train`.")
 
     with files.sole_writer(logdir):
         progress.say(f"Captioning {len(photos):,} photos.")
-        features = dataset.features_of(photos)
         captions = Decoder(model).best(features)
         generated = Words.of([caption.words for caption in captions], range(len(photos)))
         human = Words.of(
@@ -56,12 +56,25 @@ def inspect(
             )
             sources["Untrained TPGN u"] = vectors.unbound(twin, features, words)[0]
             if baseline is not None:
-                sources[f"{baseline.name} hidden state"] = vectors.hidden(baseline, features, words)
-            scores[kind] = {
-                predictor: {probe: dataclasses.asdict(score) for probe, score in row.items()}
-                for predictor, row in probes.study(words, sources, seed).items()
-            }
-        FORMAT.write(logdir / "probes.json", scores, indent=2)
+                sources[f"{baseline.name} hidden state"] = vectors.hidden(baseline, theirs, words)
+            scores[kind] = _as_json(probes.study(words, sources, seed))
+        progress.say("Editing u.")
+        edits = _as_json(interventions.study(model, features, [p.tokens for p in photos], seed))
+        results = scores | {"Interventions": edits}
+        about = {
+            "model": storage.name_of(name),
+            "split": split,
+            "photos": len(photos),
+            "seed": seed,
+        }
+        FORMAT.write(logdir / "probes.json", about | results, indent=2)
         title = f"Roles in {storage.name_of(name)}, {split} split"
-        report.write(logdir, title, photos, generated, unbinding, labels, scores)
-    return scores
+        report.write(logdir, title, photos, generated, unbinding, labels, scores, edits)
+    return results
+
+
+def _as_json(table: dict[str, dict[str, probes.Estimate]]) -> dict[str, Any]:
+    return {
+        name: {column: dataclasses.asdict(cell) for column, cell in row.items()}
+        for name, row in table.items()
+    }

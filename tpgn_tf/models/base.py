@@ -10,14 +10,18 @@ import tensorflow as tf
 
 from tpgn_tf import progress
 from tpgn_tf.data.dataset import Dataset, Photo
-from tpgn_tf.errors import TpgnError
+from tpgn_tf.errors import TpgnError, UsageError
 from tpgn_tf.grammar.tree import Tree
 from tpgn_tf.layers import FeatureProjection
 from tpgn_tf.models.confidence import Confidence
 from tpgn_tf.models.examples import Examples
 from tpgn_tf.models.spec import ModelSpec
+from tpgn_tf.vision.backbone_spec import BackboneSpec
 
 FORBIDDEN = -1e30  # The log-probability of an action that is not allowed.
+
+# Maps the step, each candidate's row of features and its values, to the values to use instead.
+Edit = Callable[[int, np.ndarray, dict[str, np.ndarray]], dict[str, np.ndarray]]
 
 
 class Surprisal(NamedTuple):
@@ -149,6 +153,23 @@ class Captioner(SentenceModel):
     def tree(self, actions: Sequence[int]) -> Tree | None:
         """The tree that a finished row's actions derive, for a model that makes trees."""
         return None
+
+    @property
+    def backbones(self) -> list[BackboneSpec]:
+        """Those whose features it reads, side by side."""
+        return [self.spec.backbone]
+
+    def confidence_in(self, features: Any, fluency: Any) -> tf.Tensor:
+        """See `Confidence`. Without a fit, it is the geometric mean of the probabilities."""
+        return self.confidence(features, fluency) if self.confidence else tf.exp(fluency)
+
+    def trace(self, batch: dict[str, Any]) -> dict[str, tf.Tensor]:
+        """The intermediate values behind a batch of one caption, by their names in the paper."""
+        raise NotImplementedError
+
+    def edited(self, edit: Edit) -> Any:
+        """An object with the three methods that generate, in which `edit` acts at each step."""
+        raise UsageError("`intervene` edits Ŝ and u, which only a single TPGN has.")
 
 
 def built(layer: Any, *shape: int | None) -> Any:

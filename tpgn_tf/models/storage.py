@@ -63,7 +63,10 @@ def load(model: str | os.PathLike[str]) -> SentenceModel:
 
 def load_captioner(model: str | os.PathLike[str]) -> Captioner:
     """The same, for a use that needs captions of photos."""
-    loaded = load(model)
+    return as_captioner(load(model), model)
+
+
+def as_captioner(loaded: Any, model: str | os.PathLike[str]) -> Captioner:
     if not loaded.spec.captions_photos:
         cause = loaded.spec.config.why_no_captions.format(model=model)
         cause = cause or "sees no photo. `tpgn evaluate` gives its perplexity"

@@ -64,6 +64,19 @@ class WordCaptioner(Captioner):
         later, _ = tf.scan(lambda last, word: self.read_word(word, last[1]), last_fed, first)
         return real_words(tf.transpose(tf.concat([first[0][None], later], 0), [1, 0, 2]), words)
 
+    def named_values(self, output: Any, memory: Any) -> dict[str, tf.Tensor]:
+        """What a trace holds of one result of `read_word`."""
+        parts = enumerate(tf.nest.flatten(memory))
+        return {"output": output, **{f"memory{index}": part for index, part in parts}}
+
+    def trace(self, batch: dict[str, Any]) -> dict[str, tf.Tensor]:
+        memory, steps = self.first_memory(batch["features"]), []
+        for word in tf.transpose(previous_words(batch["words"])):
+            output, memory = self.read_word(word, memory)
+            probabilities = tf.nn.softmax(self.readout.call(output))
+            steps.append(self.named_values(output, memory) | {"x": probabilities})
+        return {name: tf.concat([step[name] for step in steps], 0) for name in steps[0]}
+
     def run_once(self) -> None:
         memory = self.first_memory(tf.zeros([1, self.spec.feature_width]))
         self.readout(self.read_word(tf.constant([START]), memory)[0])
@@ -95,9 +108,12 @@ class WordCaptioner(Captioner):
 
     def predict_action(self, state: WordState) -> tuple[tf.Tensor, WordState]:
         output, memory = self.read_word(state.word, state.memory)
+        return self.next_word(output, state.word), state._replace(memory=memory)
+
+    def next_word(self, output: Any, last_word: Any) -> tf.Tensor:
+        """log P of each word that may follow, [rows, V]."""
         log_probs = tf.nn.log_softmax(self.readout.call(output))
-        log_probs = tf.where(self._allowed_after(state.word), log_probs, FORBIDDEN)
-        return log_probs, state._replace(memory=memory)
+        return tf.where(self._allowed_after(last_word), log_probs, FORBIDDEN)
 
     def _allowed_after(self, word: Any) -> tf.Tensor:
         """[rows, V]: any real word, and the end token unless the caption would be empty."""

@@ -17,7 +17,7 @@ from tpgn_tf.decoding.options import DecodingOptions
 from tpgn_tf.models.base import Captioner
 from tpgn_tf.serving.contract import MAX_BATCH_SIZE
 from tpgn_tf.serving.signatures import Signatures
-from tpgn_tf.vision.backbone import Backbone
+from tpgn_tf.vision.backbone import open_backbones
 from tpgn_tf.vision.backbone_spec import EXTERNAL
 
 WARMUP_FILE = "assets.extra/tf_serving_warmup_requests"
@@ -38,11 +38,11 @@ def export(
     The server loads any numbered folder that it sees, so the number is given only once the folder
     is complete. A `batching.config` that is already there is left as its owner tuned it.
     """
-    spec = model.spec.backbone
-    backbone = None if spec.name == EXTERNAL else Backbone(spec, backbone_path)
+    given = model.spec.backbone.name == EXTERNAL
+    backbone = None if given else open_backbones(model.backbones, backbone_path)
     signatures = Signatures(Decoder(model), options, backbone).all()
     archive = keras.export.ExportArchive()
-    for layer in [model, backbone.network] if backbone else [model]:
+    for layer in [model, *backbone.networks] if backbone else [model]:
         archive.track(layer)
     for name, (function, inputs) in signatures.items():
         archive.add_endpoint(name, function, [inputs])

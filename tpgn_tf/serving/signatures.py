@@ -7,6 +7,7 @@ import tensorflow as tf
 
 from tpgn_tf.decoding.decoder import Decoder
 from tpgn_tf.decoding.options import DecodingOptions
+from tpgn_tf.decoding.search import NEVER
 from tpgn_tf.models.tpgn.model import TPGN
 from tpgn_tf.serving import text
 from tpgn_tf.serving.photo_decoding import decode_batch
@@ -64,6 +65,13 @@ class Signatures:
             "confidence": tf.where(good, self._decoder.confidence(features, found)[:, 0], 0.0),
             "error": errors,
         }
+        if self._options.decoder == "diverse_beam":
+            kept = good[:, None] & (found.log_probs > NEVER)
+            every = tf.reshape(
+                tf.where(kept[:, :, None], found.actions, PAD), [-1, tf.shape(actions)[1]]
+            )
+            outputs["captions"] = tf.reshape(text.captions(self._spec, every), tf.shape(kept))
+            outputs["log_probs"] = tf.where(kept, found.log_probs, 0.0)
         if self._spec.grammar:
             outputs["tree"] = text.trees(self._spec, actions, self._options.max_length)
         if explain:

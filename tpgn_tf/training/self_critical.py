@@ -10,12 +10,11 @@ from tpgn_tf.data.dataset import Photo
 from tpgn_tf.data.features.drawn_features import TrainingFeatures
 from tpgn_tf.decoding.decoder import Decoder
 from tpgn_tf.decoding.options import DecodingOptions
-from tpgn_tf.evaluation.cider import CiderD
+from tpgn_tf.evaluation.cider import CiderD, scored_tokens
 from tpgn_tf.models.base import Captioner
 from tpgn_tf.models.examples import Batch
 from tpgn_tf.text.vocabulary import END, SPECIAL_TOKENS
 from tpgn_tf.training.config import TrainConfig
-from tpgn_tf.training.validation import scored_tokens
 
 
 class SelfCritical:

@@ -4,13 +4,16 @@ import dataclasses
 import html
 import re
 from pathlib import Path
+from typing import Any
 
 import tensorflow as tf
+from tensorboard.plugins.hparams import api as hparams
 
 from tpgn_tf.formats import Format
 from tpgn_tf.models import registry
 from tpgn_tf.training.config import TrainConfig
 from tpgn_tf.training.history import History
+from tpgn_tf.training.sample_sheet import sample_sheet
 from tpgn_tf.training.validation import Validation
 
 FORMAT = Format("tpgn-tf history", 1)
@@ -45,15 +48,25 @@ class Summaries:
             with self._writer.as_default(history.step):
                 table = ["Photo|Caption|A reference", "---|---|---", *rows]
                 tf.summary.text("validation/captions", "\n".join(table))
-        self._writer.flush()
+        paths = [photo.path for photo in validation.photos[:_SAMPLE_PHOTOS] if photo.path]
+        if (sheet := sample_sheet(paths, [c.text for c in validation.captions])) is not None:
+            with self._writer.as_default(history.step):
+                tf.summary.image("validation/photos", sheet[None])
+        best = history.best_epoch(config)
+        self.scalars("best", {"epoch": best + 1, **history.epochs[best]}, history.step)
         # Programs read the same keys from every run, so other architectures' defaults stand too.
         unused = {name: field.default for name, field in registry.fields().items()}
-        content = {
+        content: dict[str, Any] = {
             "model": unused | dataclasses.asdict(validation.model.spec.config),
             "training": dataclasses.asdict(config),
             "best_epoch": history.best_epoch(config) + 1,
             "epochs": history.epochs,
         }
+        with self._writer.as_default():
+            settings = (content["model"] | content["training"]).items()
+            plain = {k: v if isinstance(v, int | float) else str(v) for k, v in settings}
+            hparams.hparams(plain, trial_id=str(self._run_dir))
+        self._writer.flush()
         FORMAT.write(self._run_dir / HISTORY_FILE, content, indent=2)
 
 

@@ -1,22 +1,15 @@
 """Judges the weights after each epoch, on a copy of the model that lives on one device."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from tpgn_tf.caption import Caption
 from tpgn_tf.data.dataset import Dataset
 from tpgn_tf.decoding.decoder import Decoder
 from tpgn_tf.errors import TpgnError
-from tpgn_tf.evaluation.cider import CiderD
+from tpgn_tf.evaluation.cider import CiderD, scored_tokens
 from tpgn_tf.evaluation.likelihood import Likelihood
 from tpgn_tf.models.base import SentenceModel
 from tpgn_tf.models.confidence import Confidence
-
-
-def scored_tokens(tokens: Sequence[str]) -> list[str]:
-    """Drops punctuation, as the metrics' own tokenizer does. This needs no Java."""
-    return [token for token in tokens if any(map(str.isalnum, token))]
 
 
 class Validation:

@@ -1,6 +1,7 @@
 """A photo's way to its feature vector, the same in `prepare`, `caption` and an export."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +26,7 @@ class Backbone:
     def __init__(self, spec: BackboneSpec, local_copy: Path | None = None) -> None:
         self.spec = spec
         self.network = _network(spec, local_copy)
+        self.networks = [self.network]
         shape = tf.TensorSpec([None, spec.size, spec.size, 3])
         self.compiled = tf.function(self.features, input_signature=[shape], autograph=False)
 
@@ -35,6 +37,27 @@ class Backbone:
     def features(self, resized: Any) -> tf.Tensor:
         """Maps resized photos [batch, size, size, 3] to features [batch, width]."""
         return self.network.call((resized / 255 - self.spec.mean) / self.spec.std)
+
+
+class JointBackbone(Backbone):
+    """Several backbones of one input size, whose features stand side by side."""
+
+    def __init__(self, specs: Sequence[BackboneSpec]) -> None:
+        super().__init__(specs[0])
+        self._others = list(map(Backbone, specs[1:]))
+        self.networks += [other.network for other in self._others]
+
+    def features(self, resized: Any) -> tf.Tensor:
+        others = [other.features(resized) for other in self._others]
+        return tf.concat([super().features(resized), *others], 1)
+
+
+def open_backbones(specs: Sequence[BackboneSpec], local_copy: Path | None = None) -> Backbone:
+    if len(specs) == 1:
+        return Backbone(specs[0], local_copy)
+    if local_copy:
+        raise TpgnError("`backbone_path` is for one backbone, and these models have several.")
+    return JointBackbone(specs)
 
 
 def _network(spec: BackboneSpec, local_copy: Path | None) -> keras.layers.Layer:

@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-import tpgn_tf
-from tpgn_tf import progress
+from tpgn_tf import progress, runtime
 from tpgn_tf.captcha.pool.pool import Pool
 from tpgn_tf.evaluation.results import read_results
 
@@ -59,7 +58,10 @@ def from_results(pool: Pool, paths: Sequence[Path]) -> list[Machine]:
 
 def load_models(names: Sequence[str], backbone_path: Path | None) -> dict[str, "Pipeline"]:
     """Opens models, which imports TensorFlow. Each goes by its name, or its path if two clash."""
-    models = {name: tpgn_tf.load(name, backbone_path=backbone_path) for name in names}
+    runtime.start_tensorflow()
+    from tpgn_tf.api.pipeline import open_captioner
+
+    models = {name: open_captioner(name, backbone_path) for name in names}
     uses = collections.Counter(model.name for model in models.values())
     return {model.name if uses[model.name] == 1 else path: model for path, model in models.items()}
 

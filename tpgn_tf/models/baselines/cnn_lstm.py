@@ -39,3 +39,6 @@ class CNNLSTM(WordCaptioner):
 
     def read_word(self, word: Any, memory: Any) -> tuple[tf.Tensor, Any]:
         return self.lstm.cell.call(self.embedding.call(word), memory)
+
+    def named_values(self, output: Any, memory: Any) -> dict[str, tf.Tensor]:
+        return {"h": memory[0], "c": memory[1]}

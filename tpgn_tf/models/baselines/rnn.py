@@ -38,3 +38,6 @@ class VanillaRNN(WordCaptioner):
         photo, state = memory
         state = self.word_memory.read(word, photo, state)
         return state, (photo, state)
+
+    def named_values(self, output: Any, memory: Any) -> dict[str, tf.Tensor]:
+        return {"h": output}

@@ -93,8 +93,8 @@ class RRNN(TreeModel, Captioner):
             shape_invariants=(tf.TensorShape([]), tf.TensorShape([None, units]), None),
         )[2].concat()
 
-    def surprisal(self, batch: dict[str, Any], seed: Any = None) -> dict[str, Surprisal]:
-        """The terms of Eq. 9."""
+    def _read(self, batch: dict[str, Any], seed: Any) -> tuple[tf.Tensor, ...]:
+        """Each node's h, s and logits of Eq. 5; and each word's logits of Eq. 7."""
         words, rate = batch["words"], self.spec.config.dropout
         word_photo, rule_photo = self._photo_terms(batch["features"], seed)
         word_state = dropout(
@@ -104,10 +104,20 @@ class RRNN(TreeModel, Captioner):
         before_node = tf.gather_nd(word_state, tf.stack([batch["trees"], batch["positions"]], 1))
         rule_logits = self._eq5(nodes, before_node, tf.gather(rule_photo, batch["trees"]))
         word_logits = self._eq7(tf.gather(nodes, batch["leaves"]), real_words(word_state, words))
+        return nodes, before_node, rule_logits, word_logits
+
+    def surprisal(self, batch: dict[str, Any], seed: Any = None) -> dict[str, Surprisal]:
+        """The terms of Eq. 9."""
+        *_, rule_logits, word_logits = self._read(batch, seed)
         return {
-            "words": word_surprisal(word_logits, words),
+            "words": word_surprisal(word_logits, batch["words"]),
             "rules": rule_surprisal(rule_logits, batch),
         }
+
+    def trace(self, batch: dict[str, Any]) -> dict[str, tf.Tensor]:
+        nodes, before_node, _, word_logits = self._read(batch, None)
+        h, s = (tf.gather(states, batch["preorder"]) for states in (nodes, before_node))
+        return {"h": h, "s": s, "x": tf.nn.softmax(word_logits)}
 
     def call(self, batch: dict[str, Any]) -> dict[str, tf.Tensor]:
         return {kind: part.values for kind, part in self.surprisal(batch).items()}

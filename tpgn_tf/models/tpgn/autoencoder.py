@@ -1,5 +1,6 @@
 """TPGN's pretraining: Fig. 3 of "A Neural-Symbolic Approach to Design of CAPTCHA"."""
 
+import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,7 +13,7 @@ from tpgn_tf.models.examples import Examples
 from tpgn_tf.models.spec import ModelSpec
 from tpgn_tf.models.tpgn.decoder import TPGNDecoder
 from tpgn_tf.models.tpgn.first_tables import first_decoder
-from tpgn_tf.models.word_captioner import real_words, word_surprisal
+from tpgn_tf.models.word_captioner import WordCaptioner, real_words, word_surprisal
 from tpgn_tf.text.vocabulary import END, PAD, UNKNOWN
 
 WORDS = tf.TensorSpec([None, None], tf.int32)
@@ -88,3 +89,17 @@ class SentenceAutoencoder(SentenceModel):
             }
 
         return scores
+
+
+class CodeReader(WordCaptioner):
+    """An autoencoder's decoder as a captioner whose features are z, so that any search runs it."""
+
+    def __init__(self, model: SentenceAutoencoder) -> None:
+        super().__init__(dataclasses.replace(model.spec, feature_width=model.spec.config.d**2))
+        self.decoder, self.readout = model.decoder, model.decoder.deembedding
+
+    def first_memory(self, features: Any, seed: Any = None) -> Any:
+        return list(self.decoder.rnn.cell.initial_state(features))
+
+    def read_word(self, word: Any, memory: Any) -> tuple[tf.Tensor, Any]:
+        return self.decoder.step(word, memory)

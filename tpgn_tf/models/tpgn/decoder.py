@@ -67,6 +67,11 @@ class TPGNDecoder(keras.layers.Layer):
         state = list(self.rnn.cell.initial_state(sentence))
         return self.rnn(self.embed(previous_words(words)), initial_state=state, training=training)
 
+    def step(self, word: Any, state: Any) -> tuple[tf.Tensor, list[Any]]:
+        """Reads one word, and gives f and the new state."""
+        filler, state = self.rnn.cell.call(self.embed(word), state)
+        return filler, list(state)
+
     def unbind(self, sentence: Any, words: Any) -> Unbound:
         """The same, cell by cell, with what the cell held on the way."""
         cell, inputs = self.rnn.cell, self.embed(tf.transpose(previous_words(words)))

@@ -5,13 +5,15 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from tpgn_tf.models.base import Origin
+from tpgn_tf.layers.tpgn_cell import TPGNState
+from tpgn_tf.models.base import Edit, Origin
 from tpgn_tf.models.examples import Examples
 from tpgn_tf.models.spec import ModelSpec
 from tpgn_tf.models.tpgn import image_start
 from tpgn_tf.models.tpgn.autoencoder import SentenceAutoencoder
 from tpgn_tf.models.tpgn.decoder import TPGNDecoder, Unbound
 from tpgn_tf.models.tpgn.first_tables import first_decoder
+from tpgn_tf.models.tpgn.intervention import EditedTPGN
 from tpgn_tf.models.word_captioner import WordCaptioner, real_words
 
 
@@ -59,5 +61,18 @@ class TPGN(WordCaptioner):
         return list(self.decoder.rnn.cell.initial_state(self.first_sentence(features, seed)))
 
     def read_word(self, word: Any, memory: Any) -> tuple[tf.Tensor, Any]:
-        filler, memory = self.decoder.rnn.cell.call(self.decoder.embed(word), memory)
-        return filler, list(memory)
+        return self.decoder.step(word, memory)
+
+    def named_values(self, output: Any, memory: Any) -> dict[str, tf.Tensor]:
+        state, square = TPGNState(*memory), [-1, self.spec.config.d, self.spec.config.d]
+        return {
+            "S": tf.reshape(state.sentence, square),
+            "c1": tf.reshape(state.sentence_memory, square),
+            "p": state.role,
+            "c2": state.role_memory,
+            "u": self.decoder.rnn.cell.unbinding_cell.unbinding_vector(state.role),
+            "f": output,
+        }
+
+    def edited(self, edit: Edit) -> EditedTPGN:
+        return EditedTPGN(self, edit)
