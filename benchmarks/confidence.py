@@ -57,7 +57,7 @@ def main(name: str, data_dir: str) -> None:
     model, dataset = tpgn_tf.load(name), Dataset.open(Path(data_dir))
     photos = dataset.split("test")
     captions = [best for [best] in model.caption_features(dataset.features_of(photos))]
-    cider = CiderD([[scored_tokens(t.split(" ")) for t in photo.tokens] for photo in photos])
+    cider = CiderD.of_tokenized([photo.tokens for photo in photos])
     scores = np.array([cider.score(i, scored_tokens(c.words)) for i, c in enumerate(captions)])
     confidences = np.array([caption.confidence for caption in captions])
     thirds = [float(scores[third].mean()) for third in np.array_split(confidences.argsort(), 3)]

@@ -108,7 +108,7 @@ class Runner:
             logdir = self._runs_dir / run.name
             return study.inspect(self._model(run), baseline, self._dataset, "test", logdir, seed=0)
         photos, found = self._dataset.split("val"), {}
-        cider = CiderD([[scored_tokens(t.split(" ")) for t in photo.tokens] for photo in photos])
+        cider = CiderD.of_tokenized([photo.tokens for photo in photos])
         for options in _DECODERS:
             captions = run_model(self._model(run), self._dataset, photos, options)[0] or ()
             each = [cider.score(i, scored_tokens(tokenize(c))) for i, c in enumerate(captions)]

@@ -46,6 +46,11 @@ class CiderD:
         self._idf = {gram: self._rarest - math.log(n) for gram, n in frequency.items() if n > 1}
         self._reference_vectors = functools.lru_cache(_CACHED_PHOTOS)(self._vectors_of)
 
+    @classmethod
+    def of_tokenized(cls, references: Sequence[Sequence[str]]) -> "CiderD":
+        """For references as a data set stores them, with their tokens joined by spaces."""
+        return cls(references, lambda tokens: scored_tokens(tokens.split(" ")))
+
     def score(self, photo: int, tokens: Sequence[str]) -> float:
         """The CIDEr-D of one caption, from 0 to 10. A corpus's score is the mean of these."""
         candidate = self._vector(tokens)

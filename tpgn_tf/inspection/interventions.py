@@ -150,7 +150,7 @@ def _fixed(
     subject: _Subject, references: Sequence[Sequence[str]]
 ) -> dict[str, dict[str, Estimate]]:
     """Every step gets the mean u."""
-    cider = CiderD([[scored_tokens(t.split(" ")) for t in tokens] for tokens in references])
+    cider = CiderD.of_tokenized(references)
     return subject.compare(
         lambda step, photos, u: np.broadcast_to(subject.mean, u.shape),
         {"The mean u: CIDEr": lambda photo, said: cider.score(photo, scored_tokens(said))},

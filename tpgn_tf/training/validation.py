@@ -34,9 +34,7 @@ class Validation:
         if model.spec.captions_photos:
             self._decoder, self._features = Decoder(model), dataset.features_of(self.photos)
             self._confidence = Confidence.around(dataset.features_of(dataset.split("train")))
-            self._cider = CiderD(
-                [[scored_tokens(t.split(" ")) for t in photo.tokens] for photo in self.photos]
-            )
+            self._cider = CiderD.of_tokenized([photo.tokens for photo in self.photos])
 
     def __call__(self) -> dict[str, float]:
         scores = self._likelihood.scores()
