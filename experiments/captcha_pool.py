@@ -54,8 +54,8 @@ def main(_: list[str]) -> None:
     folder = Path(_POOL_DIR.value)
     if _CAPTIONS.value or _IMAGES.value or not Pool.exists(folder):
         command.need(_CAPTIONS, _IMAGES)
-    entries = _entries()
     index = PhotoIndex(list(map(Path, _IMAGES.value)))
+    entries = _entries(index)
 
     with files.sole_writer(folder):
         pool = Pool.open(folder) if Pool.exists(folder) else Pool(folder)
@@ -83,8 +83,9 @@ def main(_: list[str]) -> None:
     )
 
 
-def _entries() -> list[CaptionedPhoto]:
-    entries = read_captions_with_blanks(list(map(Path, _CAPTIONS.value)))
+def _entries(index: PhotoIndex) -> list[CaptionedPhoto]:
+    reading = shared_flags.reading(matches=index.matches)
+    entries = read_captions_with_blanks(list(map(Path, _CAPTIONS.value)), reading)
     if not _SPLITS.value:
         return entries
     present = sorted({entry.split for entry in entries if entry.split})

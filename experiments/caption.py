@@ -9,7 +9,7 @@ the others are still done, and the exit status is 1.
 import itertools
 import json
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +19,8 @@ from tpgn_tf import Caption, TpgnError, outputs, progress, runtime
 from tpgn_tf.data.features.feature_file import open_features
 from tpgn_tf.data.photos.photo_reader import find_photos
 from tpgn_tf.decoding.options import DecodingOptions
+from tpgn_tf.evaluation import caption_files
+from tpgn_tf.evaluation.saving import Saving
 from tpgn_tf.experiments import command, decoding_flags, setting_flags, shared_flags
 from tpgn_tf.grammar.brackets import parse_tree
 from tpgn_tf.grammar.drawing import draw_text
@@ -37,6 +39,16 @@ _MIN_CONFIDENCE = flags.DEFINE_float(
     "min_confidence", 0, "Withhold the captions whose confidence is lower, and count them.", 0, 1
 )
 _HTML = flags.DEFINE_string("html", None, "Also write a gallery, as one self-contained page.")
+_OUTPUT = flags.DEFINE_string(
+    "output",
+    None,
+    "Also save them as FILE.csv, FILE.jsonl, or COCO results in FILE.json. Stopped and run again, "
+    "it goes on where it was.",
+)
+_SIDECARS = flags.DEFINE_bool(
+    "sidecars", False, "Also save dog.jpg's caption beside it as dog.txt, unless that is there."
+)
+_OVERWRITE = flags.DEFINE_bool("overwrite_sidecars", False, "The same, in place of any that is.")
 _TREE = flags.DEFINE_enum(
     "tree", "brackets", ["brackets", "draw", "none"], "How to print an R-RNN's trees."
 )
@@ -44,7 +56,9 @@ _FEATURES = flags.DEFINE_string(
     "features", None, "Caption features, in any file that `prepare --features` takes, not photos."
 )
 _SERVER = flags.DEFINE_string(
-    "server", None, "Ask TF Serving, at a URL such as http://localhost:8501/v1/models/NAME."
+    "server",
+    None,
+    "Ask `tpgn serve` or TF Serving, at a URL such as http://localhost:8501/v1/models/NAME.",
 )
 _TIMEOUT = flags.DEFINE_float("timeout", 60, "Seconds to wait for the server.", 0.001, 86400)
 _RETRIES = flags.DEFINE_integer(
@@ -54,24 +68,24 @@ _RETRIES = flags.DEFINE_integer(
 _MANY_PHOTOS = 1000
 
 # The photos' names; the model, if it is here; and each photo's features and captions.
-Job = tuple[list[str], Any, Iterable[tuple[Any, list[Caption] | TpgnError]]]
+Job = tuple[list[str], Any, Iterator[tuple[Any, list[Caption] | TpgnError]]]
 
 
 def main(arguments: list[str]) -> int:
-    if bool(arguments) == bool(_FEATURES.value):
-        raise flags.Error("Name photos or folders to caption, or else give --features")
-    if _FEATURES.value and _SERVER.value:
-        raise flags.Error("--server takes photos, not --features")
-    DecodingOptions(**setting_flags.given(_DECODING))  # A bad value is refused before the wait.
-    photos = find_photos(arguments)
-    if arguments and not photos:
-        raise TpgnError(f"No photos in {', '.join(arguments)}. Name a folder that has some.")
-    if _HTML.value:
-        outputs.require_replaceable(Path(_HTML.value), "html", outputs.PAGE, photos)
-    names, model, results = _from_server(photos) if _SERVER.value else _from_model(photos)
+    photos = _checked(arguments)
+    output, sidecars = shared_flags.optional_path(_OUTPUT), _SIDECARS.value or _OVERWRITE.value
+    saving = Saving(photos, output, sidecars, _OVERWRITE.value, _settings())
+    wanted = photos if _OUTPUT.value or _HTML.value else saving.without_sidecar()
+    earlier = saving.done_before(wanted)
+    new = [photo for photo in wanted if photo not in earlier]
+    job: Job = [], None, iter(())
+    if new or not photos:
+        job = _from_server(new) if _SERVER.value else _from_model(new)
+    names, model, results = job
 
     cards, failed, made, withheld, steps = [], False, 0, 0, _explainer(model)
-    for index, (name, (features, result)) in enumerate(zip(names, results, strict=True)):
+    for name, photo in [(str(p), p) for p in wanted] or [(name, None) for name in names]:
+        features, result = (None, earlier[photo]) if photo in earlier else next(results)
         if isinstance(result, TpgnError):
             progress.say(str(result))
             cards.append(gallery.Card(name, error=str(result).removeprefix(f"{name}: ")))
@@ -79,17 +93,48 @@ def main(arguments: list[str]) -> int:
             continue
         sure = [caption for caption in result if caption.confidence >= _MIN_CONFIDENCE.value]
         made, withheld = made + len(result), withheld + len(result) - len(sure)
+        saving.add(name, photo, sure, None if photo in earlier else result)
         for caption in sure:
-            print(_as_json(name, caption) if _JSON.value else _as_text(name, caption), flush=True)
+            record = caption_files.record(name, caption)
+            print(json.dumps(record) if _JSON.value else _as_text(name, caption), flush=True)
         if _HTML.value:
-            photo, written = photos[index] if photos else None, sure and steps(features, sure[0])
-            cards.append(gallery.Card(name, photo, sure, written or ()))
+            written = steps(features, sure[0]) if sure and features is not None else ()
+            cards.append(gallery.Card(name, photo, sure, written))
     if _MIN_CONFIDENCE.value:
         progress.say(f"Withheld {withheld:,} of {made:,} captions, below --min_confidence.")
     if _HTML.value and made:  # A run that captioned nothing leaves the old page.
-        title = f"Captions by {model.name if model else 'TF Serving'}"
+        title = f"Captions by {model.name}" if model else "Captions"
         gallery.write_gallery(Path(_HTML.value), title, cards, _ranking_penalty(model))
+    saving.finish()
     return int(failed)
+
+
+def _checked(arguments: list[str]) -> list[Path]:
+    """Refuses what is wrong before the wait, and gives the photos."""
+    if bool(arguments) == bool(_FEATURES.value):
+        raise flags.Error("Name photos or folders to caption, or else give --features")
+    for holder in (_SERVER, _SIDECARS, _OVERWRITE) if _FEATURES.value else ():
+        if holder.value:
+            raise flags.Error(f"--{holder.name} takes photos, not --features")
+    DecodingOptions(**setting_flags.given(_DECODING))
+    photos = find_photos(arguments)
+    if arguments and not photos:
+        raise TpgnError(f"No photos in {', '.join(arguments)}. Name a folder that has some.")
+    if _HTML.value:
+        outputs.require_replaceable(Path(_HTML.value), "html", outputs.PAGE, photos)
+    if _OUTPUT.value:
+        caption_files.require_writable(Path(_OUTPUT.value), _N_BEST.value, photos)
+    return photos
+
+
+def _settings() -> dict[str, Any]:
+    """All that decides the captions. A run folder may have gone on training since."""
+    stored = (
+        Path(name, "model.npz") if Path(name).is_dir() else Path(name) for name in _MODEL.value
+    )
+    trained = [path.stat().st_mtime_ns for path in stored if path.exists()]
+    deciding = [*_DECODING, "n_best", "server", "backbone_path"]
+    return {"model": _MODEL.value, "trained": trained, **setting_flags.given(deciding)}
 
 
 def _from_model(photos: list[Path]) -> Job:
@@ -137,12 +182,6 @@ def _ranking_penalty(model: Any) -> float | None:
     given = setting_flags.given(_DECODING)
     options = DecodingOptions.for_n_best(model.keras_model.spec, _N_BEST.value, **given)
     return options.length_penalty if options.has_beam else None
-
-
-def _as_json(name: str, caption: Caption) -> str:
-    record = {"image": name, "caption": caption.text, "log_prob": round(caption.log_prob, 4)}
-    record["confidence"] = round(caption.confidence, 4)
-    return json.dumps(record | ({"tree": caption.tree} if caption.tree else {}))
 
 
 def _as_text(name: str, caption: Caption) -> str:

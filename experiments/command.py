@@ -11,7 +11,7 @@ from typing import NoReturn
 
 from absl import flags
 
-from tpgn_tf import progress
+from tpgn_tf import files, progress
 from tpgn_tf.errors import TpgnError, UsageError
 from tpgn_tf.experiments import plugins
 
@@ -51,8 +51,9 @@ def run(
         arguments = FLAGS(argv)[1:]
         if arguments and not takes_arguments:
             raise flags.Error(f"Unexpected argument {arguments[0]!r}. Flags go as --name=value")
-        status = main(arguments)
-        sys.stdout.flush()
+        with files.writing(None):
+            status = main(arguments)
+            sys.stdout.flush()
     except (flags.Error, UsageError) as error:
         _fail(2, f"{name}: {str(error).rstrip('.')}. See `{name} --help`.")
     except TpgnError as error:
@@ -62,7 +63,11 @@ def run(
         sys.exit(1)
     except OSError as error:
         place = f"{error.filename}: " if error.filename else ""
-        _fail(1, f"{name}: {place}{error.strerror or error}. Check the path and its permissions.")
+        mend = "Check the path and its permissions."
+        if error.errno in files.NO_ROOM:
+            place, mend = place or "writing the output: ", "Make room, and run this again."
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Exit flushes it.
+        _fail(1, f"{name}: {place}{error.strerror or error}. {mend}")
     except KeyboardInterrupt:
         _fail(130, f"{name}: stopped.")
     sys.exit(status or 0)

@@ -42,7 +42,7 @@ def main(_: list[str]) -> None:
     outputs.require_replaceable(path, "trees", outputs.TREES, sources)
     model = parser.find_model(shared_flags.optional_path(_PARSER_MODEL))
     trees, without = tree_making.write_trees(
-        read_captions(sources), model, path, _JOBS.value, _OVERPARSING.value
+        read_captions(sources, shared_flags.reading()), model, path, _JOBS.value, _OVERPARSING.value
     )
     print(f"Wrote {trees:,} trees to {path}. Captions without a tree: {without:,}.")
 

@@ -37,7 +37,8 @@ _VOCABULARY = flags.DEFINE_string(
     "vocabulary", None, "A file with one word a line, in place of the words that --min_count keeps."
 )
 for _field in PrepareConfig.fields().values():
-    setting_flags.define(_field)
+    if _field.name not in flags.FLAGS:
+        setting_flags.define(_field)
 
 
 def main(_: list[str]) -> None:

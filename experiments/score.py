@@ -26,9 +26,9 @@ _JSON = shared_flags.json_output(
 
 def main(_: list[str]) -> int:
     command.need(_CAPTIONS, _IMAGES)
-    photos, index = (
-        read_captions(files.paths(_CAPTIONS.value)),
-        PhotoIndex(files.paths(_IMAGES.value)),
+    index = PhotoIndex(files.paths(_IMAGES.value))
+    photos = read_captions(
+        files.paths(_CAPTIONS.value), shared_flags.reading(matches=index.matches)
     )
     paths = {photo.name: path for photo in photos if (path := index.find(photo.name))}
     if not paths:

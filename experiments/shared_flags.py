@@ -1,13 +1,14 @@
 """Flags that several commands take. A command calls the ones that it wants, and has only those."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from absl import flags
 
 import tpgn_tf
 from tpgn_tf import runtime
-from tpgn_tf.experiments import plugins
+from tpgn_tf.data.captions.reading import Reading, ReadingOptions
+from tpgn_tf.experiments import plugins, setting_flags
 
 if TYPE_CHECKING:
     from tpgn_tf.api.pipeline import Pipeline
@@ -61,9 +62,19 @@ def split(default: str) -> flags.FlagHolder[str]:
 
 
 def captions() -> flags.FlagHolder[list[str]]:
+    """Also defines the flags that `reading` takes."""
+    for field in ReadingOptions.fields().values():
+        setting_flags.define(field)
     return flags.DEFINE_multi_string(
-        "captions", [], "A COCO, Karpathy, Flickr, CSV or JSON Lines file. May be repeated."
+        "captions",
+        [],
+        "A file of captions in any usual form, or a folder with a .txt for each photo or a "
+        "metadata.jsonl. May be repeated.",
     )
+
+
+def reading(**known: Any) -> Reading:
+    return Reading(ReadingOptions(**setting_flags.given(ReadingOptions.fields())), **known)
 
 
 def images() -> flags.FlagHolder[list[str]]:

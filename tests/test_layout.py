@@ -20,7 +20,8 @@ LEVELS = [
     {"vision", "word_vectors", "grammar"},
     {"text"},
     {"outputs", "readings", "saved_models"},
-    {"archives", "caption", "files", "formats", "progress", "runtime", "settings"},
+    {"archives", "caption", "files", "formats", "progress", "runtime", "settings"}
+    | {"spreadsheet"},
     {"errors"},
     {"layers"},
 ]

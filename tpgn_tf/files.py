@@ -1,9 +1,13 @@
 """Reading users' text files, and writing ours so that a crash never leaves half of one."""
 
 import contextlib
+import errno
 import json
 import os
+import re
 import secrets
+import sys
+import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import IO, Any
@@ -11,10 +15,13 @@ from typing import IO, Any
 import charset_normalizer
 import filelock
 
-from tpgn_tf.errors import TpgnError
+from tpgn_tf import progress
+from tpgn_tf.errors import TpgnError, UsageError
 
 # Karpathy's file for all of COCO, the largest that users bring, has 144 MB.
 MAX_TEXT_BYTES = 2**30
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_MOMENT = 0.25  # Seconds.
 
 
 def paths(given: str | os.PathLike[str] | Sequence[str | os.PathLike[str]]) -> list[Path]:
@@ -22,36 +29,103 @@ def paths(given: str | os.PathLike[str] | Sequence[str | os.PathLike[str]]) -> l
     return list(map(Path, [given] if isinstance(given, str | os.PathLike) else given))
 
 
-def read_text(path: Path) -> str:
-    """Reads a text file saved as UTF-8, UTF-16 or Windows-1252."""
+def read_text(path: Path, encoding: str | None = None) -> str:
+    """Reads a text file saved as UTF-8, UTF-16 or Windows-1252, or in the `encoding` named.
+
+    Args:
+      encoding: "" if the user could have named one.
+    """
     if path.stat().st_size > MAX_TEXT_BYTES:
         raise TpgnError(f"{path}: over the limit of 1 GiB for a text file. Split it into several.")
-    match = charset_normalizer.from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
-    if match is None:
-        raise TpgnError(f"{path}: not a text file in a known encoding. Save it as UTF-8 text.")
-    return str(match)
+    mend = "Save it as UTF-8" + ("." if encoding is None else ", or name its `encoding`.")
+    if encoding:
+        try:
+            text = path.read_bytes().decode(encoding)
+        except LookupError:
+            raise UsageError(f"`encoding={encoding}` is unknown. Write one like cp1250.") from None
+        except UnicodeError as error:
+            raise TpgnError(f"{path}: not in {encoding} ({error}). {mend}") from None
+    else:
+        match = charset_normalizer.from_path(
+            path, cp_isolation=["utf_8", "utf_16", "cp1252"]
+        ).best()
+        if match is None:
+            raise TpgnError(f"{path}: not a text file in a known encoding. {mend}")
+        text = str(match)
+        odd = not match.encoding.startswith("utf") and re.search(
+            r"\w{0,20}[^\0-\x7f]\w{0,20}", text
+        )
+        if odd:
+            cause = f"{path}: not Unicode, so it was read as {match.encoding}"
+            progress.warn(f"{cause}. Does {odd[0]!r} look wrong? {mend}")
+    return text.replace("\ufeff", "")  # Files that were joined have a byte-order mark each.
 
 
 @contextlib.contextmanager
-def atomic_writer(path: Path) -> Iterator[IO[bytes]]:
-    """Yields a binary file that takes the place of `path` once the block has succeeded."""
+def writing(path: Path | None) -> Iterator[None]:
+    """Makes a failure to write, ours or a library's, an OSError that names `path`."""
+    try:
+        yield
+    except OSError as error:
+        if path and (not error.filename or str(error.filename).endswith(".partial")):
+            error.filename = str(path)
+        raise
+    except Exception as error:  # TensorFlow and SQLite have their own classes for a full disk.
+        said = str(error).replace("disk is full", os.strerror(errno.ENOSPC))
+        for number in () if isinstance(error, TpgnError) else NO_ROOM:
+            if os.strerror(number) in said:
+                raise OSError(number, os.strerror(number), path and str(path)) from None
+        raise
+
+
+@contextlib.contextmanager
+def atomic_writer(path: Path, sweep: bool = True) -> Iterator[IO[bytes]]:
+    """Yields a binary file that takes the place of `path` once the block has succeeded.
+
+    Args:
+      sweep: First clear what killed writers left in its folder. That reads the whole folder.
+    """
     if path.is_dir():
         raise TpgnError(f"{path}: is a folder. Name a file to write.")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.{secrets.token_hex(4)}.partial")
-    try:
-        with partial.open("xb") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+    partial = path.with_name(f".{path.name[:100]}.{secrets.token_hex(4)}.partial")
+    with writing(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if sweep:
+            clear_partials(path.parent)
+        try:
+            with partial.open("xb") as file:
+                with contextlib.suppress(OSError):
+                    _hold(file)
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
 
 
-def write_text(path: Path, text: str) -> None:
+def clear_partials(folder: Path) -> None:
+    """Removes the unfinished files of `atomic_writer` that no living process holds."""
+    for partial in folder.glob(f".*.{'[0-9a-f]' * 8}.partial"):
+        with contextlib.suppress(OSError):
+            # A writer has no hold on its file just after making it, and just before renaming it.
+            if time.time() - partial.stat().st_mtime > _MOMENT:
+                with partial.open("rb") as file:
+                    _hold(file)
+                partial.unlink()
+
+
+def _hold(file: IO[bytes]) -> None:
+    """Windows needs no lock, since it removes no file that is open."""
+    if sys.platform != "win32":
+        import fcntl
+
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+
+
+def write_text(path: Path, text: str, sweep: bool = True) -> None:
     """Writes UTF-8 atomically. A file name that is not valid UTF-8 is written in escapes."""
-    with atomic_writer(path) as file:
+    with atomic_writer(path, sweep) as file:
         file.write(text.encode("utf-8", "backslashreplace"))
 
 
@@ -75,6 +149,7 @@ def sole_writer(folder: Path) -> Iterator[None]:
         for partial in folder.glob(".*.partial"):
             if partial.is_file():
                 partial.unlink()
-        yield
+        with writing(folder):
+            yield
     finally:
         lock.release()

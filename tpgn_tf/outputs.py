@@ -20,6 +20,8 @@ class Kind(NamedTuple):
 
 PAGE = Kind("an HTML page", rb"(?i)\s*<!doctype html")
 RESULTS = Kind("a results file", rb'\s*\[\s*\{(?=[^{}]*"image_id")(?=[^{}]*"caption")')
+TABLE = Kind("a table of generated captions", rb"(\xef\xbb\xbf)?image,caption,log_prob,")
+RECORDS = Kind("JSON Lines of generated captions", rb'\{"image": [^\n]*"log_prob"')
 TREES = Kind("a file of trees", rb"\s*([^\t\n]*\t)?\((?:[A-Z1]+)?\s*\(")
 CHART = Kind("a chart", rb"(?s).*?Matplotlib")  # It signs a PNG, an SVG and a PDF.
 

@@ -84,3 +84,9 @@ def test_refusals_name_the_place(tmp_path, content, message):
     (tmp_path / "vectors").write_bytes(content)
     with pytest.raises(TpgnError, match=message):
         read(tmp_path / "vectors")
+
+
+@pytest.mark.parametrize("token", [" ", "\t"])
+def test_the_vector_of_a_space_is_passed_over(tmp_path, token):
+    (path := tmp_path / "vectors.txt").write_text(f"{token} 1 2 3\ncat 4 5 6\n{token} 1 2 3\n")
+    assert read_glove(path, ["cat"])["cat"].tolist() == [4, 5, 6]

@@ -92,3 +92,33 @@ def test_a_folder_is_searched_for_photos_alone(tmp_path):
     for name in ("a.jpg", ".DS_Store", "Thumbs.db", "notes.txt"):
         (tmp_path / name).write_text("words")
     assert find_photos([tmp_path]) == [tmp_path / name for name in ("a.jpg", "b.JPG", "sub/bare")]
+
+
+def test_a_download_that_stopped_is_damaged_but_padding_is_not():
+    noise = Image.fromarray(np.random.default_rng(0).integers(256, size=(99, 99, 3), dtype="u1"))
+    whole = encoded(noise, "JPEG")
+    assert read_photo(whole + bytes(4096)).size == noise.size
+    with pytest.raises(TpgnError, match="cut short or damaged"):
+        read_photo(whole[: len(whole) // 2] + bytes(len(whole)))
+
+
+@pytest.mark.parametrize(
+    ("kind", "white"),
+    [("f4", 1), ("f4", 1.1), ("f4", 255), ("i4", 255), ("i4", 65535), ("u2", 4095)],
+)
+def test_deep_pixels_give_the_picture(kind, white):
+    deep = Image.fromarray((PIXELS[..., 0] / 255 * white).astype(kind))
+    assert difference(encoded(deep, "TIFF"), PIXELS[..., :1]) < (15 if white == 1.1 else 2)
+
+
+def test_pixels_of_no_usual_range_are_named():
+    with pytest.raises(TpgnError, match="floating-point pixels from -90 to 140"):
+        read_photo(encoded(Image.fromarray(PIXELS[..., 0].astype("f4") - 90), "TIFF"))
+
+
+@pytest.mark.parametrize("form", ["JPEG", "PNG"])
+def test_a_huge_photo_is_read_smaller_and_upright(form, monkeypatch):
+    monkeypatch.setattr("tpgn_tf.data.photos.photo_reader.FULL_SIZE_PIXELS", 50_000)
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    assert read_photo(encoded(PHOTO.resize((400, 240)), form, exif=exif)).size == (60, 100)

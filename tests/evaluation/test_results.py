@@ -7,7 +7,8 @@ import pytest
 from pycocotools.coco import COCO
 
 from tpgn_tf import TpgnError
-from tpgn_tf.evaluation.results import read_results, write_results
+from tpgn_tf.data.captions.reader import read_captions
+from tpgn_tf.evaluation.results import Results, write_results
 
 
 class Photo(NamedTuple):
@@ -16,6 +17,10 @@ class Photo(NamedTuple):
 
 
 PHOTOS = [Photo("val/a.jpg", 42), Photo("test/a.jpg", 7), Photo("val/b.jpg", 9), Photo("é.png", 0)]
+
+
+def read_results(path, photos, **options):
+    return Results(path).of(photos, **options)
 
 
 def results_file(folder, *ids, encoding="utf-8"):
@@ -90,3 +95,10 @@ def test_any_file_is_read_or_refused_by_name(tmp_path_factory, content):
         assert all(isinstance(text, str) for text in read_results(path, PHOTOS).values())
     except TpgnError as error:
         assert str(error).startswith(str(path))
+
+
+def test_a_records_own_id_is_kept(tmp_path):
+    (path := tmp_path / "references.json").write_text(
+        json.dumps([{"image": "val/b.jpg", "caption": "A hen sits", "image_id": 9}])
+    )
+    assert read_results(results_file(tmp_path, 9), read_captions([path])) == {0: "café 0"}

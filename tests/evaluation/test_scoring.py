@@ -146,3 +146,10 @@ def test_a_java_that_prints_no_numbers_is_quoted_and_a_single_photo_warns(fake_j
 def test_nothing_to_score_is_an_error(candidates, references):
     with pytest.raises(TpgnError, match="reference"):
         score(candidates, references)
+
+
+@needs_java
+def test_no_letter_or_mark_is_dropped_and_unspaced_scripts_are_split():
+    captions = ["ಕಪ್ಪು ನಾಯಿ, ಓಡುತ್ತಿದೆ.", "Собака бежит।", "一只猫，在TV上。", "แมวนั่ง"]
+    expected = ["ಕಪ್ಪು ನಾಯಿ ಓಡುತ್ತಿದೆ", "собака бежит", "一 只 猫 在 tv 上", "แ ม ว นั่ ง"]
+    assert ptb.tokenize(captions) == expected

@@ -77,6 +77,12 @@ def test_orientation_transparency_and_colour_modes_are_read_as_in_python(exporte
         exif = Image.Exif()
         exif[0x010F], exif[0x0112], exif.endian = "maker", orientation, "<>"[orientation % 2]
         photos += [encoded(picture, kind, exif=exif) for kind in ("JPEG", "PNG")]
+    xmp, as_long = b'<x tiff:Orientation="6"/>', struct.pack(">IHHHIII", 8, 1, 0x112, 4, 1, 6, 0)
+    png, chunk = encoded(picture, "PNG"), b"eXIfMM\0*" + as_long
+    late = struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk))
+    exif[0x0112] = 3
+    photos += [encoded(picture, xmp=xmp), encoded(picture, xmp=xmp, exif=exif)]
+    photos += [encoded(picture, exif=b"Exif\0\0MM\0*" + as_long), png[:-12] + late + png[-12:]]
     translucent = picture.copy()
     translucent.putalpha(photo_model.picture(8).convert("L"))
     photos += [encoded(picture.convert(mode)) for mode in ("L", "CMYK")]

@@ -68,7 +68,7 @@ def test_the_best_epoch_and_early_stopping_follow_select_by():
         [{"loss": 3, "cider": 0.5}, {"loss": 2, "cider": 0.4}, {"loss": 1, "cider": 0.3}]
     )
     by_cider, by_loss = (TrainConfig(select_by=by, patience=2) for by in ("cider", "loss"))
-    assert (history.best_epoch(by_cider), history.best_epoch(by_loss)) == (0, 2)
+    assert (history.best_epoch(by_cider), history.best_epoch(by_loss)) == (1, 3)
     assert "`patience`" in history.reason_to_stop(by_cider)
     assert history.reason_to_stop(by_loss) is None
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from tpgn_tf import files, outputs, progress, runtime
 from tpgn_tf.data.captions.reader import read_captions
+from tpgn_tf.data.captions.reading import Reading, ReadingOptions
 from tpgn_tf.data.dataset import SPLITS, Dataset
 from tpgn_tf.decoding.options import DecodingOptions
 from tpgn_tf.errors import TpgnError, UsageError
@@ -37,16 +38,19 @@ def evaluate(
     Args:
       model: A run folder or a bundled model's name, or a list of them for an ensemble.
       data_dir: Prepared data, whose `split` has the photos and the references.
-      results: A COCO results file to score, in place of a model.
+      results: A file or folder of generated captions to score, in place of a model.
       captions: The references for `results`, in place of `data_dir`.
-      against: A second model, or a .json results file, for a paired test on the same photos.
+      against: A second model, or further results, for a paired test on the same photos.
       write_results: Where to save the captions as COCO results.
-      options: How to decode, as for `caption`.
+      options: How to decode, as for `caption`; and `photo_column`, `caption_column` and
+        `encoding`, for `captions`.
 
     Returns:
       What `tpgn evaluate --json` prints.
     """
-    require_known(options, DecodingOptions.fields())
+    require_known(options, DecodingOptions.fields() | ReadingOptions.fields())
+    reading = Reading(ReadingOptions.pick(options))
+    options = {name: value for name, value in options.items() if name in DecodingOptions.fields()}
     DecodingOptions(**{name: value for name, value in options.items() if value is not None})
     if split not in SPLITS:
         raise UsageError(f"`split` is {split!r}. It must be one of {', '.join(SPLITS)}.")
@@ -58,12 +62,16 @@ def evaluate(
         inputs = [results, against, *files.paths(captions)]
         outputs.require_replaceable(Path(write_results), "write_results", outputs.RESULTS, inputs)
     dataset = Dataset.open(Path(data_dir)) if data_dir else None
-    photos: list[Any] = dataset.split(split) if dataset else read_captions(files.paths(captions))
+    given = results_file.Results(Path(results)) if results else None
+    reading = dataclasses.replace(reading, matches=given.matches) if given else reading
+    photos: list[Any] = (
+        dataset.split(split) if dataset else read_captions(files.paths(captions), reading)
+    )
 
     def captions_by(source: Any, is_results: bool) -> tuple[dict[int, str], dict[str, Any]]:
         """The captions by the index of their photo, and what only a model can report."""
         if is_results:
-            return results_file.read_results(Path(source), photos), {}
+            return results_file.Results(Path(source)).of(photos), {}
         if dataset is None:
             raise UsageError("A model is scored on prepared data: give `data_dir`, not `captions`.")
         runtime.start_tensorflow()
@@ -72,8 +80,7 @@ def evaluate(
         said, report = run_model(source, dataset, photos, options)
         return dict(enumerate(said or ())), report
 
-    first = results or model or DEFAULT_MODEL
-    said, report = captions_by(first, bool(results))
+    said, report = (given.of(photos), {}) if given else captions_by(model or DEFAULT_MODEL, False)
     if not said:
         if write_results or against:
             raise TpgnError(
@@ -81,10 +88,11 @@ def evaluate(
             )
         return report
     chosen, rival = [photos[index] for index in said], None
-    if write_results and not Path(write_results).exists():  # Even if they cannot be scored.
+    is_new = write_results and not Path(write_results).exists()
+    if write_results and is_new:  # Even if they cannot be scored. An old file waits for success.
         results_file.write_results(Path(write_results), chosen, list(said.values()))
     if against:
-        theirs, _ = captions_by(str(against), str(against).lower().endswith(".json"))
+        theirs, _ = captions_by(str(against), results_file.are_results(Path(against)))
         if missing := [photos[index].name for index in said if index not in theirs]:
             raise TpgnError(
                 f"{against}: has no caption for {len(missing):,} of the photos, such as "
@@ -92,7 +100,7 @@ def evaluate(
             )
         rival = [theirs[index] for index in said]
     scores = _score(list(said.values()), rival, [photo.captions for photo in chosen])
-    if write_results:
+    if write_results and not is_new:
         results_file.write_results(Path(write_results), chosen, list(said.values()))
     return scores | report
 

@@ -13,13 +13,14 @@ import numpy as np
 from tpgn_tf import files, progress, runtime
 from tpgn_tf.data import preparation
 from tpgn_tf.data.captions.reader import read_captions_with_blanks
+from tpgn_tf.data.captions.reading import Reading, ReadingOptions
 from tpgn_tf.data.dataset import SPLITS
 from tpgn_tf.data.features import feature_sources
 from tpgn_tf.data.features.feature_file import open_features
 from tpgn_tf.data.photos.photo_index import PhotoIndex
 from tpgn_tf.data.splits import Splitter
 from tpgn_tf.errors import TpgnError, UsageError
-from tpgn_tf.settings import Settings, bfloat16_setting, require_known, seed_setting, setting
+from tpgn_tf.settings import bfloat16_setting, require_known, seed_setting, setting
 from tpgn_tf.text.vocabulary_file import read_vocabulary
 from tpgn_tf.vision import catalogue
 
@@ -27,7 +28,7 @@ File = str | os.PathLike[str]
 
 
 @dataclasses.dataclass(frozen=True)
-class PrepareConfig(Settings):
+class PrepareConfig(ReadingOptions):
     backbone: str = setting(
         catalogue.DEFAULT_BACKBONE,
         f"The network that computes features: {', '.join(catalogue.BUILT_IN)}, a TensorFlow Hub "
@@ -65,8 +66,8 @@ def prepare(
     """Turns captions and photos into training data. Features that are in `data_dir` are kept.
 
     Args:
-      captions: One file of captions, or several.
-      images: One folder of photos, or several.
+      captions: One file or folder of captions, or several.
+      images: One folder of photos, or several. By default, any folders of `captions`.
       features: Features computed elsewhere, in place of `images`.
       text: Files of sentences or captions that have no photo, to train on too.
       trees: A file of the captions' trees, for R-RNN.
@@ -85,6 +86,8 @@ def prepare(
     if not files.paths(captions):
         raise UsageError("`captions` must be given.")
     if not folders and not features:
+        folders = list(filter(Path.is_dir, files.paths(captions)))
+    if not folders and not features:
         raise UsageError("`images` or `features` must be given.")
     recipe = preparation.Recipe(
         splitter=Splitter(config.val_share, config.test_share, config.seed),
@@ -93,6 +96,7 @@ def prepare(
         vocabulary=read_vocabulary(Path(vocabulary)) if vocabulary else None,
         trees=Path(trees) if trees else None,
         text=files.paths(text),
+        encoding=config.encoding,
     )
     with contextlib.ExitStack() as stack:
         source: feature_sources.FeatureSource
@@ -105,7 +109,8 @@ def prepare(
             )
         else:
             source = _computed(folders, config, settings.get("image_size"), backbone_path)
-        captioned = read_captions_with_blanks(files.paths(captions))
+        reading = Reading(config, source.matches, for_training=True)
+        captioned = read_captions_with_blanks(files.paths(captions), reading)
         dataset, left_out = preparation.prepare(captioned, source, Path(data_dir), recipe)
 
     sizes = collections.Counter(photo.split for photo in dataset.photos)

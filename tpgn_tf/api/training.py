@@ -10,6 +10,7 @@ from tpgn_tf import files, runtime
 from tpgn_tf.data.dataset import Dataset
 from tpgn_tf.errors import TpgnError, UsageError
 from tpgn_tf.models import registry
+from tpgn_tf.saved_models import BEST_MODEL
 from tpgn_tf.settings import checked, require_known
 from tpgn_tf.training.config import TrainConfig
 
@@ -95,6 +96,16 @@ def _begin(
             "`objective=self_critical` improves a trained model that sees photos and writes no "
             "trees. Give its run folder as `init_from`."
         )
-    origin = Origin(dataset, config.seed, glove, old, config.image_start)
+    if (config.validate_start or config.rehearsal) and not (old and old.spec.captions_photos):
+        raise UsageError(
+            "Fine-tuning (`validate_start`, `rehearsal`) goes on from a trained captioner. Name "
+            f"it, as in `init_from={BEST_MODEL}`."
+        )
+    if config.rehearsal and (dataset.text or config.objective != "likelihood"):
+        raise UsageError(
+            "`rehearsal` goes with neither `objective=self_critical` nor data that has captions "
+            "without photos. Set `rehearsal=0`."
+        )
+    origin = Origin(dataset, config.seed, glove, old, config.image_start, config.new_word_count)
     model, examples = first_model(model_config, origin)
     return Checkpoint(model, config, digests=run_inputs.parent_digests(parent)), examples

@@ -4,7 +4,7 @@ import collections
 from collections.abc import Iterable
 from pathlib import Path
 
-from tpgn_tf import files
+from tpgn_tf import files, spreadsheet
 from tpgn_tf.data.captions.reader import clean_caption
 
 FILE = "left_out.tsv"
@@ -33,7 +33,7 @@ class LeftOut:
     def write(self, folder: Path) -> None:
         """Writes the report beside the data, in place of an earlier one."""
         rows = [("reason", "photo", "caption", "detail"), *self._rows]
-        lines = ("\t".join(map(clean_caption, row)) + "\n" for row in rows)
+        lines = (spreadsheet.row(map(clean_caption, row), "\t") for row in rows)
         files.write_text(folder / FILE, "".join(lines))
 
 

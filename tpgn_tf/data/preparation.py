@@ -17,7 +17,7 @@ from tpgn_tf.data.text_only import read_text_only
 from tpgn_tf.data.tree_index import TreeIndex
 from tpgn_tf.errors import TpgnError
 from tpgn_tf.grammar.tree_file import read_trees
-from tpgn_tf.text.tokenizer import tokenize
+from tpgn_tf.text.tokenizer import UNSPACED, UNSPACED_NOTE, tokenize
 from tpgn_tf.text.vocabulary import UNKNOWN, Vocabulary
 
 _MANY_UNKNOWN = 0.25
@@ -33,7 +33,7 @@ class Recipe:
       min_count: How often a word must occur in the training captions to enter the vocabulary.
       vocabulary: A vocabulary to take in place of that one.
       trees: A file of the captions' trees.
-      text: Files of captions that have no photo.
+      text: Files of captions that have no photo, in this `encoding` if one is named.
     """
 
     splitter: Splitter = dataclasses.field(default_factory=Splitter)
@@ -42,6 +42,7 @@ class Recipe:
     vocabulary: Vocabulary | None = None
     trees: Path | None = None
     text: Sequence[Path] = ()
+    encoding: str = ""
 
 
 def prepare(
@@ -55,7 +56,7 @@ def prepare(
     located = _locate(_wanted(captioned, recipe, left_out), source, left_out)
     photos = {place: photo for place, entry in located.items() if (photo := _text(entry, left_out))}
     recipe.splitter.assign(list(photos.values()))
-    text = read_text_only(recipe.text, list(photos.values()), left_out)
+    text = read_text_only(recipe.text, list(photos.values()), left_out, recipe.encoding)
     vocabulary = _vocabulary(list(photos.values()), text, recipe)
     if recipe.trees:
         _attach_trees(list(photos.values()), recipe.trees)
@@ -68,6 +69,8 @@ def prepare(
         left_out.write(folder)
         dataset.save()
     _warn_if_too_small(dataset, recipe)
+    if any(UNSPACED.search(tokens) for photo in kept for tokens in photo.tokens):
+        progress.say(UNSPACED_NOTE)
     return dataset, left_out
 
 
@@ -75,12 +78,14 @@ def _wanted(
     captioned: Sequence[CaptionedPhoto], recipe: Recipe, left_out: LeftOut
 ) -> Iterator[CaptionedPhoto]:
     for entry in captioned:
+        for refused in entry.refused:
+            left_out.add(refused.reason, entry.name, [refused.text], refused.detail)
         if entry.split == UNLISTED:
             left_out.add("in no split list", entry.name, entry.captions)
         elif entry.split == RESTVAL and not recipe.keep_restval:
             left_out.add("restval", entry.name, entry.captions)
         elif not entry.captions:
-            left_out.add("blank", entry.name, [""])
+            left_out.add("blank", entry.name, [""] * (not entry.refused))
         else:
             split = "train" if entry.split == RESTVAL else entry.split
             yield CaptionedPhoto(entry.name, entry.image_id, split, list(entry.captions))
@@ -192,7 +197,11 @@ def _warn_if_too_small(dataset: Dataset, recipe: Recipe) -> None:
         unknown += dataset.vocabulary.encode(sentence).count(UNKNOWN)
         total += len(sentence)
     if unknown > _MANY_UNKNOWN * total:
-        mend = "Check `vocabulary`" if recipe.vocabulary else "Lower `min_count`, or add captions"
+        mend = (
+            "Check `vocabulary`"
+            if recipe.vocabulary
+            else "Unless this is for fine-tuning, lower `min_count` or add captions"
+        )
         progress.warn(
             f"{unknown / total:.0%} of the training text is not in the vocabulary. {mend}."
         )

@@ -14,19 +14,19 @@ from tpgn_tf.text.tokenizer import tokenize
 
 
 def read_text_only(
-    paths: Sequence[Path], photos: Sequence[Photo], left_out: LeftOut
+    paths: Sequence[Path], photos: Sequence[Photo], left_out: LeftOut, encoding: str
 ) -> list[list[str]]:
     """Gives tokenized captions, in a group for each absent photo.
 
     Nothing that could give away a validation or test photo is kept: neither the captions of one of
     `photos` or of a held-out split, nor a nameless line that only such a photo has.
     """
-    names = {_stem(photo.name) for photo in photos}
+    names = {photo_names.stem(photo.name) for photo in photos}
     held_out = {tokens for photo in photos if photo.split != "train" for tokens in photo.tokens}
     held_out -= {tokens for photo in photos if photo.split == "train" for tokens in photo.tokens}
 
     def usable(entry: CaptionedPhoto, source: str) -> list[str]:
-        if entry.name and _stem(entry.name) in names:
+        if entry.name and photo_names.stem(entry.name) in names:
             left_out.add("text of a photo that is here", entry.name, entry.captions)
             return []
         kept = []
@@ -42,7 +42,9 @@ def read_text_only(
 
     groups: list[list[str]] = []
     for path in dict.fromkeys(paths):
-        entries = progress.bar(read_sentences(path), desc="Text", unit=" entries", delay=2)
+        entries = progress.bar(
+            read_sentences(path, encoding), desc="Text", unit=" entries", delay=2
+        )
         found = [group for entry in entries if (group := usable(entry, path.name))]
         if not found:
             raise TpgnError(
@@ -51,7 +53,3 @@ def read_text_only(
             )
         groups += found
     return groups
-
-
-def _stem(name: str) -> str:
-    return photo_names.canonical(photo_names.without_extension(name)).rpartition("/")[2]

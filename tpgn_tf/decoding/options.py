@@ -50,7 +50,7 @@ class DecodingOptions(Settings):
 
     def prefix_ids(self, spec: ModelSpec) -> list[int]:
         """The prefix as this model's actions."""
-        words = tokenize(self.prefix)
+        words = tokenize(self.prefix, spec.vocabulary)
         ids = spec.vocabulary.encode(words)
         if words and spec.grammar:
             raise UsageError("`prefix` is not for an R-RNN, which chooses rules before words.")

@@ -68,7 +68,8 @@ def _read(model: Captioner, caption: Given) -> tuple[tuple[str, ...], Tree | Non
         tree = normalise(parse_tree(brackets))
         words = tuple(tree.words())
     else:
-        words = (isinstance(caption, Caption) and caption.words) or tuple(tokenize(str(caption)))
+        own = isinstance(caption, Caption) and caption.words
+        words = own or tuple(tokenize(str(caption), model.spec.vocabulary))
     if not 0 < len(words) <= MAX_WORDS:
         raise TpgnError(
             f"{str(caption)[:60]!r} has {len(words)} words. Give a caption of 1 to {MAX_WORDS}."

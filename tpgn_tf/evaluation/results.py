@@ -1,15 +1,18 @@
-"""COCO's results files: a JSON list of {"image_id": …, "caption": …}."""
+"""Generated captions, one a photo: COCO's results files, or any other form of captions."""
 
 import json
+import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
-from tpgn_tf import files
+from tpgn_tf import files, progress
+from tpgn_tf.data.captions import cells, reader
+from tpgn_tf.data.photos.photo_names import NameIndex
 from tpgn_tf.errors import TpgnError
 
 _SHAPE = 'Write a list like [{"image_id": 42, "caption": "a dog runs"}].'
-_AMBIGUOUS = -1
+_ENDINGS = (".json", ".jsonl", ".csv", ".tsv", ".txt")
 
 
 class Identified(Protocol):
@@ -22,42 +25,65 @@ class Identified(Protocol):
     def image_id(self) -> int | str: ...
 
 
-def read_results(
-    path: Path, photos: Sequence[Identified], *, skip_unknown: bool = False
-) -> dict[int, str]:
-    """Reads the caption of each photo that has one, by its index in `photos`, in that order.
+class _Result(NamedTuple):
+    image_id: int | str
+    name: str
+    caption: str
 
-    An `image_id` is a photo's id, as a number or a string, or else its file name, with or without
-    its folder and extension.
 
-    Args:
-      skip_unknown: Pass over results for other photos, so long as some are for these.
+class Results:
+    """One file of results, or a folder with a text file for each photo."""
 
-    Raises:
-      TpgnError: The file is malformed, or an id is unknown, ambiguous or repeated.
-    """
-    tables = _lookup_tables(photos)
-    captions: dict[int, str] = {}
-    unknown = []
-    for number, (image_id, caption) in enumerate(_entries(path), start=1):
-        place = f"{path}, result {number}: image_id {image_id!r}"
-        index = _find(str(image_id), tables)
-        if index is None:
-            unknown.append(place)
-        elif index == _AMBIGUOUS:
-            raise TpgnError(f"{place} fits several photos. Give its file name, with its folder.")
-        elif index in captions:
-            raise TpgnError(f"{place} has a result already. Keep one caption a photo.")
-        else:
-            captions[index] = caption
-    if unknown and not (skip_unknown and captions):
-        example = f", which have ids like {photos[0].image_id!r}" if photos else ""
-        others = f" So are {len(unknown) - 1} more." if len(unknown) > 1 else ""
-        raise TpgnError(
-            f"{unknown[0]} is unknown among the {len(photos)} photos{example}.{others} "
-            "Check that the results are for these photos."
-        )
-    return dict(sorted(captions.items()))
+    def __init__(self, path: Path) -> None:
+        self._path, self._results = path, _read(path)
+        keys = (key for result in self._results for key in (str(result.image_id), result.name))
+        self.matches = NameIndex(("", key) for key in dict.fromkeys(keys)).matches
+
+    def of(self, photos: Sequence[Identified], skip_unknown: bool = False) -> dict[int, str]:
+        """The caption of each photo that has one, by its index in `photos`, in that order.
+
+        A result names its photo by its id, as a number or a string, or else by its file name.
+
+        Args:
+          skip_unknown: Pass over results for other photos, so long as some are for these.
+
+        Raises:
+          TpgnError: An id is unknown, ambiguous or repeated.
+        """
+        by_id = {_unpadded(photo.image_id): index for index, photo in enumerate(photos)}
+        by_id |= {str(photo.image_id): index for index, photo in enumerate(photos)}
+        by_name = {photo.name: index for index, photo in enumerate(photos)}
+        names = NameIndex(("", name) for name in by_name)
+        captions: dict[int, str] = {}
+        unknown = []
+        for number, (image_id, name, caption) in enumerate(self._results, start=1):
+            place = f"{self._path}, result {number}: image_id {image_id!r}"
+            ids = [by_id[key] for key in (str(image_id), _unpadded(image_id)) if key in by_id]
+            found = ids[:1] or [by_name[fit] for _, fit in names.matches(name)]
+            if not found:
+                unknown.append(place)
+            elif len(found) > 1:
+                raise TpgnError(
+                    f"{place} fits several photos. Give its file name, with its folder."
+                )
+            elif found[0] in captions:
+                raise TpgnError(f"{place} has a result already. Keep one caption a photo.")
+            else:
+                captions[found[0]] = caption
+        if unknown and not (skip_unknown and captions):
+            example = f", which have ids like {photos[0].image_id!r}" if photos else ""
+            others = f" So are {len(unknown) - 1} more." if len(unknown) > 1 else ""
+            raise TpgnError(
+                f"{unknown[0]} is unknown among the {len(photos)} photos{example}.{others} "
+                "Check that the results are for these photos."
+            )
+        return dict(sorted(captions.items()))
+
+
+def are_results(path: Path) -> bool:
+    """Tells results from a model's run folder or name."""
+    sidecars = path.is_dir() and not any(path.glob("*.npz")) and any(path.rglob("*.txt"))
+    return sidecars or path.suffix.lower() in _ENDINGS
 
 
 def write_results(path: Path, photos: Sequence[Identified], captions: Sequence[str]) -> None:
@@ -69,48 +95,44 @@ def write_results(path: Path, photos: Sequence[Identified], captions: Sequence[s
     files.write_text(path, "[\n" + ",\n".join(lines) + "\n]\n")
 
 
-def _entries(path: Path) -> list[tuple[int | str, str]]:
+def _read(path: Path) -> list[_Result]:
+    text = "" if path.is_dir() else reader.text_of(path, None, "results")
+    if text.lstrip().startswith("[") and not re.match(r'\s*\[\s*\{(?![^{}]*"image_id")\s*"', text):
+        return _coco_results(text, path)
+    results = [
+        _Result(entry.image_id, entry.name, caption)
+        for entry in reader.mentions(path)
+        for caption in entry.captions
+    ]
+    best = list({result.name: result for result in reversed(results)}.values())[::-1]
+    if len(best) < len(results) and (path.is_dir() or "log_prob" in text):  # As `n_best` writes.
+        progress.say(f"{path}: has several captions a photo. The first of each is scored.")
+        return best
+    return results
+
+
+def _coco_results(text: str, path: Path) -> list[_Result]:
     try:
-        content = json.loads(files.read_text(path))
+        content = json.loads(text)
     except (ValueError, RecursionError) as error:
         raise TpgnError(f"{path}: not valid JSON ({error}). {_SHAPE}") from None
-    if not isinstance(content, list) or not content:
+    if not content:
         raise TpgnError(f"{path}: holds no list of results. {_SHAPE}")
-    entries = []
     for number, entry in enumerate(content, start=1):
         fields = entry if isinstance(entry, dict) else {}
-        image_id, caption = fields.get("image_id"), fields.get("caption")
-        if isinstance(image_id, float) and image_id.is_integer():
-            image_id = int(image_id)
-        if not isinstance(image_id, int | str) or not isinstance(caption, str):
+        if not cells.name(fields.get("image_id")) or not isinstance(fields.get("caption"), str):
             raise TpgnError(f"{path}, result {number}: needs an image_id and a caption. {_SHAPE}")
-        entries.append((image_id, caption))
-    return entries
+    captions = reader.unmarked([entry["caption"] for entry in content], path)
+    ids = [cells.identifier(entry["image_id"], str(path)) for entry in content]
+    names = [
+        cells.name(entry.get("file_name")) or str(i) for entry, i in zip(content, ids, strict=True)
+    ]
+    return list(map(_Result, ids, names, captions))
 
 
-def _lookup_tables(photos: Sequence[Identified]) -> list[dict[str, int]]:
-    """Indexes by id, by name, by name without folder and by stem: the surest first."""
-    tables: list[dict[str, int]] = [{}, {}, {}, {}]
-    for index, photo in enumerate(photos):
-        base = _base_name(photo.name)
-        keys = str(photo.image_id), photo.name, base, base.rsplit(".", 1)[0]
-        for table, key in zip(tables, keys, strict=True):
-            table[key] = _AMBIGUOUS if key in table else index
-    return tables
-
-
-def _find(key: str, tables: list[dict[str, int]]) -> int | None:
-    by_id, by_name, by_base, by_stem = tables
-    unpadded = (key.lstrip("0") or "0") if key.isdigit() else key
-    tries = [(by_id, key), (by_name, key), (by_id, unpadded), (by_base, key), (by_stem, key)]
-    found = [table[text] for table, text in tries if text in table]
-    if not found and (base := _base_name(key)) in by_name:  # A path to a photo named without one.
-        return by_name[base]
-    return next((index for index in found if index != _AMBIGUOUS), found[0] if found else None)
-
-
-def _base_name(name: str) -> str:
-    return name.replace("\\", "/").rsplit("/", 1)[-1]
+def _unpadded(image_id: int | str) -> str:
+    text = str(image_id)
+    return (text.lstrip("0") or "0") if text.isdecimal() else text
 
 
 def distinct_share(captions: Sequence[str]) -> float:

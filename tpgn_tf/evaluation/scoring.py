@@ -11,6 +11,7 @@ from pycocoevalcap.rouge.rouge import Rouge
 from tpgn_tf import progress
 from tpgn_tf.errors import TpgnError
 from tpgn_tf.evaluation import meteor, ptb
+from tpgn_tf.text.tokenizer import UNSPACED, UNSPACED_NOTE
 
 METRICS = ("Bleu_1", "Bleu_2", "Bleu_3", "Bleu_4", "METEOR", "ROUGE_L", "CIDEr")
 
@@ -60,6 +61,9 @@ def score(candidates: Sequence[str], references: Sequence[Sequence[str]]) -> Sco
         progress.warn(
             "CIDEr needs a corpus, and is always 0 for a single photo. Score more photos."
         )
+
+    if any(map(UNSPACED.search, [*candidates, *(each[0] for each in references)])):
+        progress.say(UNSPACED_NOTE)
 
     with meteor.Meteor() as aligner:  # It loads its tables while the rest is done.
         truths, guesses = ptb.tokenize_groups(references), ptb.tokenize(candidates)

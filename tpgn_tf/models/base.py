@@ -39,6 +39,7 @@ class Origin(NamedTuple):
     glove: Path | None = None
     parent: Any = None
     image_start: str = "random"
+    new_word_count: int = 0
 
 
 class SentenceModel(keras.Model):

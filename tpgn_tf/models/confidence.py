@@ -54,6 +54,12 @@ class Confidence:
         bias = np.array(-np.mean(signs @ weights), np.float32)
         return dataclasses.replace(self, weights=weights.astype(np.float32), bias=bias)
 
+    def recalled(self, like: np.ndarray) -> np.ndarray:
+        """The exemplars as features again, as far from the mean as those of `like` are."""
+        directions = self.exemplars.astype(np.float32) @ self.axes.T.astype(np.float32)
+        distance = np.linalg.norm(like - self.mean, axis=1).mean()
+        return self.mean + distance * tf.math.l2_normalize(directions, 1).numpy()
+
     def familiarity(self, features: Any) -> tf.Tensor:
         axes, exemplars = (tf.cast(a, tf.float32) for a in (self.axes, self.exemplars))
         unit = tf.math.l2_normalize(features - self.mean, 1)

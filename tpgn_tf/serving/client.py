@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import requests
+from PIL import Image
 from requests.adapters import HTTPAdapter, Retry
 
 from tpgn_tf.caption import Caption
@@ -110,11 +111,14 @@ def _encode(photo: Path) -> bytes | TpgnError:
         image = read_photo(photo)
     except TpgnError as error:
         return error
-    content, excess = photo.read_bytes(), image.width * image.height / MAX_PIXELS
-    if excess <= 1 and content.startswith(b"\xff\xd8\xff"):
+    content = photo.read_bytes()
+    if (
+        content.startswith(b"\xff\xd8\xff")
+        and math.prod(Image.open(io.BytesIO(content)).size) <= MAX_PIXELS
+    ):
         return content
-    if excess > 1:
-        image = image.reduce(2 * math.ceil(math.sqrt(excess)))
+    if image.width * image.height > MAX_PIXELS:
+        image = image.reduce(2)
     buffer = io.BytesIO()
     image.save(buffer, "PNG", compress_level=1, exif=b"")
     return buffer.getvalue()

@@ -1,5 +1,6 @@
 """Writes a captioner as the next numbered version of a TF Serving model."""
 
+import contextlib
 import io
 import os
 import shutil
@@ -47,9 +48,10 @@ def export(
     for name, (function, inputs) in signatures.items():
         archive.add_endpoint(name, function, [inputs])
 
-    with files.sole_writer(export_dir):
-        partial = export_dir / ".export.partial"
+    partial = export_dir / ".export.partial"
+    with files.sole_writer(export_dir), contextlib.ExitStack() as stack:
         shutil.rmtree(partial, ignore_errors=True)
+        stack.callback(shutil.rmtree, partial, ignore_errors=True)
         archive.write_out(str(partial), verbose=False)
         _write_warmup(partial / WARMUP_FILE, {name: s[1] for name, s in signatures.items()})
         if not (export_dir / BATCHING_FILE).exists():

@@ -1,4 +1,4 @@
-"""Reads a JPEG's or PNG's EXIF orientation, and a PNG's size, in graph operations."""
+"""Reads a JPEG's or PNG's orientation, from EXIF or XMP, and a PNG's size, in graph operations."""
 
 from collections.abc import Callable
 from typing import Any
@@ -6,6 +6,8 @@ from typing import Any
 import tensorflow as tf
 
 _EXIF_MARKER, _START_OF_SCAN, _ORIENTATION_TAG = 0xFFE1, 0xFFDA, 0x0112
+_LONG, _SIGNED_LONG = 4, 9
+_XMP_MARKS = (b'tiff:Orientation="', b"tiff:Orientation>")
 _MAX_SEGMENTS = 1024
 
 
@@ -13,6 +15,7 @@ class Header:
     """A file's bytes. Reading past their end gives zeros, so a garbled header raises nothing."""
 
     def __init__(self, content: Any) -> None:
+        self._content = content
         self._bytes = tf.concat([tf.io.decode_raw(content, tf.uint8), [0]], 0)
         self._end = tf.size(self._bytes, tf.int64) - 1
 
@@ -32,8 +35,15 @@ class Header:
         return tf.reduce_prod(tf.cast(self.number([16, 20], 4), tf.float64))
 
     def png_orientation(self) -> tf.Tensor:
-        """From 1 to 8, from an eXIf chunk before the pixels."""
-        return self._orientation(*self._png_chunk(b"eXIf"))
+        """From 1 to 8. The eXIf chunk may follow thousands of others, so it is searched for."""
+        plain = tf.minimum(self._find(b"eXIfMM\0*"), self._find(b"eXIfII*\0")) + 4
+        tiff = tf.minimum(plain, self._find(b"eXIfExif\0\0") + 10)
+        return self._orientation(tiff, tiff < self._end, self._end)
+
+    def _find(self, text: bytes) -> tf.Tensor:
+        """Where the text first stands, or the end."""
+        before = tf.raw_ops.StringSplitV2(input=[self._content], sep=text, maxsplit=1).values[0]
+        return tf.cast(tf.strings.length(before), tf.int64)
 
     def png_has_alpha(self) -> tf.Tensor:
         """Whether the colour type has an alpha channel, or a tRNS chunk adds one."""
@@ -49,7 +59,7 @@ class Header:
         return chunk + 8, self.spells(chunk + 4, name)
 
     def jpeg_orientation(self) -> tf.Tensor:
-        """From 1 to 8, from an Exif segment before the pixels."""
+        """From 1 to 8, from a segment before the pixels."""
 
         def is_exif(at: tf.Tensor) -> tf.Tensor:
             return (self.number(at, 2) == _EXIF_MARKER) & self.spells(at + 4, b"Exif")
@@ -61,20 +71,29 @@ class Header:
         segment = self._walk(
             2, lambda at: is_exif(at) | (self.number(at, 2) == _START_OF_SCAN), skip
         )
-        return self._orientation(segment + 10, is_exif(segment))
+        scan = self._walk(segment, lambda at: self.number(at, 2) == _START_OF_SCAN, skip)
+        return self._orientation(segment + 10, is_exif(segment), scan)
 
-    def _walk(self, start: int, stop: Callable[..., Any], skip: Callable[..., Any]) -> tf.Tensor:
+    def _walk(self, start: Any, stop: Callable[..., Any], skip: Callable[..., Any]) -> tf.Tensor:
         return tf.while_loop(
             lambda at: (at < self._end) & ~stop(at),
             lambda at: [skip(at)],
-            [tf.constant(start, tf.int64)],
+            [tf.cast(start, tf.int64)],
             maximum_iterations=_MAX_SEGMENTS,
         )[0]
 
-    def _orientation(self, tiff: tf.Tensor, present: tf.Tensor) -> tf.Tensor:
+    def _orientation(self, tiff: tf.Tensor, present: tf.Tensor, xmp_before: Any) -> tf.Tensor:
+        """EXIF's tag or, as in Pillow, XMP's where EXIF has none."""
         big_endian = self.spells(tiff, b"MM")
         directory = tiff + self.number(tiff + 4, 4, big_endian)
         entries = directory + 2 + 12 * tf.range(self.number(directory, 2, big_endian))
-        values = self.number(entries + 8, 2, big_endian)
-        wanted = (self.number(entries, 2, big_endian) == _ORIENTATION_TAG) & (values <= 8) & present
-        return tf.maximum(tf.reduce_max(values * tf.cast(wanted, tf.int64)), 1)
+        kinds = self.number(entries + 2, 2, big_endian)
+        short, long = (self.number(entries + 8, size, big_endian) for size in (2, 4))
+        values = tf.where((kinds == _LONG) | (kinds == _SIGNED_LONG), long, short)
+        wanted = (self.number(entries, 2, big_endian) == _ORIENTATION_TAG) & present
+        from_exif = tf.reduce_max(values * tf.cast(wanted, tf.int64))
+
+        digit = tf.reduce_min([self._find(mark) + len(mark) for mark in _XMP_MARKS])
+        from_xmp = (self.number(digit, 1) - ord("0")) * tf.cast(digit < xmp_before, tf.int64)
+        value = tf.where(tf.reduce_any(wanted), from_exif, from_xmp)
+        return tf.where((value >= 1) & (value <= 8), value, 1)

@@ -2,10 +2,14 @@
 
 import functools
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 
 import regex
 
+_SCRIPTS = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}ー"
+# One character, with its marks, of a script that puts no spaces between words.
+UNSPACED = regex.compile(rf"[{_SCRIPTS}]\p{{M}}*")
+UNSPACED_NOTE = "Text in a script without spaces, such as Chinese or Thai, was split by character."
 _LETTERS = r"[\p{L}\p{N}][\p{L}\p{M}\p{N}\u200c\u200d]*"
 _CLITIC = r"n't|'(?:s|re|ve|ll|d|m)"
 _TOKEN = regex.compile(
@@ -31,20 +35,29 @@ DETOKENIZING_RULES = (
     (r' " ([^"]*) "', r' "\1"'),
     (r" ([,.;:!?%)\]}])", r"\1"),
     (r"([(\[{$#¿¡]) ", r"\1"),
+    *[(rf"([{_SCRIPTS}，、。]) ([{_SCRIPTS}，、。])", r"\1\2")] * 2,  # Matches cannot overlap.
     (r"^ +| +$", ""),
 )
 
 
-def tokenize(text: str) -> list[str]:
+def tokenize(text: str, known: Container[str] = ()) -> list[str]:
     """Splits a caption into lower-case tokens, without its final full stop.
+
+    A script without spaces is split by character, but for words that stand alone and are `known`.
 
     >>> tokenize("The man's T-shirt isn't red.")
     ['the', 'man', "'s", 't-shirt', 'is', "n't", 'red']
     """
-    tokens = [token for word in text.split() for token in split_word(word)]
+    words = text.split() if text.isascii() else _by_character(text, known)
+    tokens = [token for word in words for token in split_word(word)]
     while tokens and tokens[-1] in FULL_STOPS:
         tokens.pop()
     return tokens
+
+
+def _by_character(text: str, known: Container[str]) -> list[str]:
+    spaced = (word if word in known else UNSPACED.sub(r" \g<0> ", word) for word in text.split())
+    return " ".join(spaced).split()
 
 
 @functools.lru_cache(maxsize=2**16)

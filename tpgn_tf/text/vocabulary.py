@@ -29,6 +29,9 @@ class Vocabulary:
     def __len__(self) -> int:
         return len(self.tokens)
 
+    def __contains__(self, word: object) -> bool:
+        return word in self._ids
+
     def encode(self, words: Iterable[str]) -> list[int]:
         """Gives each word's id, or UNKNOWN."""
         return [self._ids.get(word, UNKNOWN) for word in words]

@@ -19,6 +19,18 @@ class TrainConfig(Settings):
         "TPGN: regression fits Eq. 10 to the z of `init_from`.",
         choices=("random", "regression"),
     )
+    validate_start: bool = setting(
+        False, "Score `init_from` as epoch 0, and end with it unless a later epoch does better."
+    )
+    new_word_count: int = setting(
+        0, "Also learn the words that the training captions have this often; 0 adds none."
+    )
+    rehearsal: float = setting(
+        0.0,
+        "For each training caption, up to this many that `init_from` gives its own photos.",
+        0,
+        16,
+    )
     epochs: int = setting(20, "The most passes over the training data.", 1)
     text_share: float = setting(
         1.0, "The share of the captions without a photo that one epoch takes, in turn.", 0, 1

@@ -19,21 +19,27 @@ class History:
       step: Updates since the start.
       batch: Updates since the start of this epoch.
       loss: Their summed loss.
+      start: The scores of the model that the run began from, if that competes as epoch 0.
     """
 
     epochs: list[dict[str, float]] = dataclasses.field(default_factory=list)
     step: int = 0
     batch: int = 0
     loss: float = 0.0
+    start: dict[str, float] | None = None
+
+    def scores(self, epoch: int) -> dict[str, float]:
+        """Those of the epoch with this number."""
+        return self.epochs[epoch - 1] if epoch else self.start or {}
 
     def best_epoch(self, config: TrainConfig) -> int:
-        """The index of the best finished epoch. Equal CIDEr goes to the lower loss."""
+        """The number of the best finished epoch. Equal CIDEr goes to the lower loss."""
 
-        def merit(index: int) -> tuple[float, float]:
-            scores = self.epochs[index]
+        def merit(epoch: int) -> tuple[float, float]:
+            scores = self.scores(epoch)
             return scores.get("cider", 0) if config.select_by == "cider" else 0, -scores["loss"]
 
-        return max(range(len(self.epochs)), key=merit)
+        return max(range(0 if self.start else 1, len(self.epochs) + 1), key=merit)
 
     def learning_rate(self, config: TrainConfig) -> float:
         """The rate for the epoch under way."""
@@ -48,7 +54,7 @@ class History:
             return f"it has run {done} epochs (`epochs`)"
         if config.schedule == "halving" and self._halvings() >= _HALVINGS:
             return f"the learning rate has been halved {_HALVINGS} times"
-        if done and config.patience and done - 1 - self.best_epoch(config) >= config.patience:
+        if done and config.patience and done - self.best_epoch(config) >= config.patience:
             return f"{config.patience} epochs brought no improvement (`patience`)"
         return None
 

@@ -48,7 +48,12 @@ def train(
             trainer.run()
     except (tf.errors.UnavailableError, tf.errors.AbortedError, tf.errors.CancelledError):
         raise TpgnError("A worker was lost. Start every worker again to resume.") from None
+    best = history.best_epoch(config)
     if chief:
         progress.say(f"Training is over: {history.reason_to_stop(config)}.")
-    best = history.best_epoch(config)
-    return {"epoch": best + 1, **history.epochs[best]}
+    if chief and not best:
+        progress.warn(
+            f"no epoch validated better than `init_from`, so {run_dir} keeps epoch 0. More photos "
+            "or a larger `val_share` would make that test surer."
+        )
+    return {"epoch": best, **history.scores(best)}

@@ -36,7 +36,8 @@ class Summaries:
 
     def epoch(self, history: History, config: TrainConfig, validation: Validation) -> None:
         """Records the epoch that has just been judged."""
-        scores = {name: v for name, v in history.epochs[-1].items() if not name.startswith("train")}
+        scores = history.scores(len(history.epochs)).copy()
+        scores.pop("train_loss", None)
         self.scalars("validation", scores, history.step)
         rows = [
             "|".join(map(_literal, [photo.name, caption.text, photo.captions[0]]))
@@ -53,13 +54,14 @@ class Summaries:
             with self._writer.as_default(history.step):
                 tf.summary.image("validation/photos", sheet[None])
         best = history.best_epoch(config)
-        self.scalars("best", {"epoch": best + 1, **history.epochs[best]}, history.step)
+        self.scalars("best", {"epoch": best, **history.scores(best)}, history.step)
         # Programs read the same keys from every run, so other architectures' defaults stand too.
         unused = {name: field.default for name, field in registry.fields().items()}
         content: dict[str, Any] = {
             "model": unused | dataclasses.asdict(validation.model.spec.config),
             "training": dataclasses.asdict(config),
-            "best_epoch": history.best_epoch(config) + 1,
+            "best_epoch": best,
+            "start": history.start,
             "epochs": history.epochs,
         }
         with self._writer.as_default():

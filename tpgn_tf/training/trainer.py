@@ -19,6 +19,7 @@ from tpgn_tf.models.base import SentenceModel
 from tpgn_tf.models.examples import Batch, Examples
 from tpgn_tf.training import distribution
 from tpgn_tf.training.checkpoint import Checkpoint
+from tpgn_tf.training.rehearsal import Memories, Rehearsal
 from tpgn_tf.training.self_critical import SelfCritical
 from tpgn_tf.training.step import TrainStep
 from tpgn_tf.training.summaries import Summaries
@@ -53,7 +54,7 @@ class Trainer:
         self._state, self._config, self._history = start, start.config, start.history
         self._examples, self._run_dir, self._strategy = examples, run_dir, strategy
         self._checkpoint_seconds, self._on_epoch = checkpoint_seconds, on_epoch
-        self._chief = distribution.is_chief(strategy)
+        self._chief, self._dataset = distribution.is_chief(strategy), dataset
         self._model, config = start.model, start.config
         lengths = examples.words.lengths
         self._words_per_batch = float(lengths.mean()) * min(config.batch_size, len(examples))
@@ -62,18 +63,25 @@ class Trainer:
             self._step.optimizer.restore(start.slots)
         draw = self._model.spec.captions_photos and config.text_share and examples.rows.min() < 0
         features = TrainingFeatures(dataset, bool(draw))
-        self._objective: TeacherForcing | SelfCritical
+        memories = self._memories() if config.rehearsal else None
+        self._objective: TeacherForcing | SelfCritical | Rehearsal
         if config.objective == "self_critical":
             self._objective = SelfCritical(self._model, features, dataset.training_photos(), config)
+        elif memories and memories.tokens:
+            ratio, size = config.rehearsal, config.batch_size
+            self._objective = Rehearsal(self._model, dataset, memories, ratio, size)
         else:
             self._objective = TeacherForcing(examples, features, config.batch_size)
         if self._chief:
-            self._validation = Validation(type(self._model)(self._model.spec).completed(), dataset)
+            copy = type(self._model)(self._model.spec).completed()
+            self._validation = Validation(copy, dataset, *([memories.features] if memories else []))
             self._summaries = Summaries(run_dir)
 
     def run(self) -> None:
         """Trains until a rule says to stop."""
         history = self._history
+        if self._config.validate_start and not history.start:
+            self._validate_start()
         while not history.reason_to_stop(self._config):
             with runtime.bfloat16(self._config.bfloat16):
                 train_loss = self._train_epoch()
@@ -82,6 +90,29 @@ class Trainer:
             history.batch, history.loss = 0, 0.0
             if self._chief:
                 self._record_epoch()
+
+    def _parent(self) -> SentenceModel:
+        return storage.load(self._state.digests["init_from"])
+
+    def _memories(self) -> Memories:
+        if self._history.step:
+            return Memories.read(self._run_dir)
+        memories = Memories.of(self._parent(), self._dataset)
+        if self._chief:
+            memories.write(self._run_dir)
+        return memories
+
+    def _validate_start(self) -> None:
+        """Scores the parent as epoch 0. It is kept with its new words, unless they do harm."""
+        theirs = Validation(self._parent(), self._dataset)() if self._chief else {}
+        self._history.start = theirs = self._shared(theirs)
+        ours = self._validate()
+        if self._chief:
+            harmless = ours.get("cider", 0) >= theirs.get("cider", 0)
+            storage.save(self._validation.model if harmless else self._parent(), self._run_dir)
+            self._summaries.epoch(self._history, self._config, self._validation)
+            self._save_checkpoint()
+            self._report(0, is_best=True)
 
     def _collate(self, indices: np.ndarray) -> Batch:
         return self._objective.batch(indices, [self._config.seed, self._history.step])
@@ -112,7 +143,9 @@ class Trainer:
             if time.monotonic() - saved_at >= self._checkpoint_seconds:
                 self._save_checkpoint()
                 saved_at = time.monotonic()
-        return history.loss / int(lengths[items].sum() or len(self._examples.words.values))
+        words = int(lengths[items].sum() or len(self._examples.words.values))
+        rehearsed = self._objective.ratio if isinstance(self._objective, Rehearsal) else 0
+        return history.loss / words / (1 + rehearsed)
 
     def _validate(self) -> dict[str, float]:
         scores = {}
@@ -120,6 +153,10 @@ class Trainer:
             averaged = weights.values(self._model) | self._step.optimizer.averages()
             weights.assign(self._validation.model, averaged)
             scores = self._validation()
+        return self._shared(scores)
+
+    def _shared(self, scores: dict[str, float]) -> dict[str, float]:
+        """Gives the other processes those of the chief's scores that decide when to stop."""
         deciding = [scores.get("loss", 0.0), scores.get("cider", 0.0)]
         loss, cider = distribution.from_chief(self._strategy, deciding)
         self._require_finite(loss)
@@ -128,14 +165,17 @@ class Trainer:
     def _record_epoch(self) -> None:
         """The checkpoint comes last, so whatever a kill interrupts here is done again."""
         history, epoch = self._history, len(self._history.epochs)
-        is_best = history.best_epoch(self._config) == epoch - 1
+        is_best = history.best_epoch(self._config) == epoch
         if is_best:
             storage.save(self._validation.model, self._run_dir)
         self._summaries.epoch(history, self._config, self._validation)
         if self._on_epoch:
             self._on_epoch(self._validation.model, epoch)
         self._save_checkpoint()
-        figures = "  ".join(f"{name} {value:.3f}" for name, value in history.epochs[-1].items())
+        self._report(epoch, is_best)
+
+    def _report(self, epoch: int, is_best: bool) -> None:
+        figures = "  ".join(f"{k} {value:.3f}" for k, value in self._history.scores(epoch).items())
         progress.say(f"epoch {epoch}  {figures}{'  (best)' if is_best else ''}")
 
     def _save_checkpoint(self) -> None:

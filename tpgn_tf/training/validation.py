@@ -17,11 +17,14 @@ class Validation:
 
     Each call also fits the captioner's confidence to those captions.
 
+    Args:
+      familiar: Features of further photos that the model knows, beside the training split's.
+
     Attributes:
       captions: What the model last said about each of `photos`.
     """
 
-    def __init__(self, model: SentenceModel, dataset: Dataset) -> None:
+    def __init__(self, model: SentenceModel, dataset: Dataset, *familiar: np.ndarray) -> None:
         self.model, self.photos = model, dataset.split("val")
         self.captions: list[Caption] = []
         examples = model.examples(dataset.features, self.photos)
@@ -33,7 +36,8 @@ class Validation:
         self._likelihood = Likelihood(model, examples)
         if model.spec.captions_photos:
             self._decoder, self._features = Decoder(model), dataset.features_of(self.photos)
-            self._confidence = Confidence.around(dataset.features_of(dataset.split("train")))
+            trained_on = dataset.features_of(dataset.split("train"))
+            self._confidence = Confidence.around(np.vstack([trained_on, *familiar]))
             self._cider = CiderD.of_tokenized([photo.tokens for photo in self.photos])
 
     def __call__(self) -> dict[str, float]:

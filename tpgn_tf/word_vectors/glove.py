@@ -112,7 +112,10 @@ def _lines(file: IO[bytes], path: Path) -> Iterator[tuple[int, bytes]]:
             raise TpgnError(
                 f"{path}, line {number}: has a bare carriage return. End lines with LF."
             )
-        if line := line.removeprefix(codecs.BOM_UTF8).strip():
+        line = line.removeprefix(codecs.BOM_UTF8)
+        if line[:1].isspace() and len(fields := line.split()) > 2 and all(map(_is_number, fields)):
+            continue  # The vector of a space or a tab, as spaCy and fastText write.
+        if line := line.strip():
             yield number, line
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from tpgn_tf import progress, runtime
 from tpgn_tf.captcha.pool.pool import Pool
-from tpgn_tf.evaluation.results import read_results
+from tpgn_tf.evaluation.results import Results
 
 if TYPE_CHECKING:
     from tpgn_tf.api.pipeline import Pipeline
@@ -46,7 +46,7 @@ def from_results(pool: Pool, paths: Sequence[Path]) -> list[Machine]:
     """
     by_stem: dict[str, list[Machine]] = collections.defaultdict(list)
     for path in dict.fromkeys(paths):
-        captions = read_results(path, pool.photos, skip_unknown=True)
+        captions = Results(path).of(pool.photos, skip_unknown=True)
         by_stem[path.stem].append(Machine(str(path), captions))
     found = []
     for stem, parts in by_stem.items():

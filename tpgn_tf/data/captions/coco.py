@@ -3,8 +3,9 @@
 from pathlib import Path
 from typing import Any
 
+from tpgn_tf.data.captions.cells import identifier, texts
 from tpgn_tf.data.captions.entry import CaptionedPhoto, read_split
-from tpgn_tf.data.captions.records import caption_texts, identifier
+from tpgn_tf.data.captions.records import is_rejected
 from tpgn_tf.errors import TpgnError
 
 
@@ -32,7 +33,9 @@ def read(content: dict[str, Any], path: Path) -> list[CaptionedPhoto]:
             raise TpgnError(
                 f'{place}: no entry of "images" has the id {image_id}. Add one, or remove this.'
             )
-        photos[str(image_id)].captions += caption_texts(_field(annotation, "caption", place), place)
+        photo, captions = photos[str(image_id)], texts(_field(annotation, "caption", place), place)
+        mention = CaptionedPhoto(photo.name, image_id, None, captions)
+        photo.absorb(mention.refusing(place) if is_rejected(annotation) else mention, place)
     return list(photos.values())
 
 

@@ -9,6 +9,7 @@ from typing import Any
 
 from tpgn_tf.data.captions import coco, karpathy, records
 from tpgn_tf.data.captions.entry import CaptionedPhoto
+from tpgn_tf.data.captions.reading import Reading
 from tpgn_tf.errors import TpgnError
 
 _OPENING = re.compile(r"""\s*(?:\{\s*(?:["'}]|$)|\[\s*(?:[{\["\]]|$))""")
@@ -20,12 +21,13 @@ def fits(text: str) -> bool:
     return bool(_OPENING.match(text))
 
 
-def read(text: str, path: Path) -> Iterator[CaptionedPhoto]:
+def read(text: str, path: Path, reading: Reading) -> Iterator[CaptionedPhoto]:
     """Yields the entries of each JSON value in the text."""
+    found: list[records.Placed] = []
     for line, value in _values(text, path):
         place = f"{path}, line {line}"
         if isinstance(value, list):
-            yield from records.read_list(value, str(path))
+            found += records.listed(value, str(path))
         elif not isinstance(value, dict):
             raise TpgnError(f"{place}: expected a JSON object, but found {value!r:.60}. Remove it.")
         elif karpathy.fits(value):
@@ -33,7 +35,8 @@ def read(text: str, path: Path) -> Iterator[CaptionedPhoto]:
         elif coco.fits(value):
             yield from coco.read(value, path)
         else:
-            yield from records.read_object(value, place)
+            found += records.within(value, place)
+    yield from records.read(found, path, reading)
 
 
 def _values(text: str, path: Path) -> Iterator[tuple[int, Any]]:

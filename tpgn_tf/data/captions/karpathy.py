@@ -4,8 +4,8 @@ import collections
 from pathlib import Path
 from typing import Any
 
+from tpgn_tf.data.captions.cells import identifier, texts
 from tpgn_tf.data.captions.entry import CaptionedPhoto, read_split
-from tpgn_tf.data.captions.records import caption_texts, identifier
 from tpgn_tf.errors import TpgnError
 
 
@@ -27,7 +27,7 @@ def read(content: dict[str, Any], path: Path) -> list[CaptionedPhoto]:
         name = str(identifier(image.get("filename", image.get("file_name")), f"{place}.filename"))
         ids = [image[key] for key in ("cocoid", "imgid") if image.get(key) is not None]
         image_id = identifier(ids[0], place) if ids else name
-        captions = caption_texts(list(map(_sentence, image["sentences"])), place)
+        captions = texts(list(map(_sentence, image["sentences"])), place)
         photos.append(
             CaptionedPhoto(name, image_id, read_split(image.get("split"), place), captions)
         )

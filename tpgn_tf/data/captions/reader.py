@@ -6,11 +6,13 @@ import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from tpgn_tf import files
-from tpgn_tf.data.captions import flickr, json_file, table
+from tpgn_tf import files, progress
+from tpgn_tf.data.captions import cvat, flickr, folder, json_file, markers, split_lists, table
 from tpgn_tf.data.captions.entry import CaptionedPhoto
+from tpgn_tf.data.captions.reading import Reading
 from tpgn_tf.errors import TpgnError
 
+_PLAIN = Reading()
 _SEPARATORS = re.compile(
     r"\|{3,}"  # What METEOR's pipe puts between its fields
     r"|\x1b\[[\d;]*m"  # A terminal's colour code
@@ -28,29 +30,103 @@ def clean_caption(text: str) -> str:
     return " ".join(_SEPARATORS.sub(" ", text).split())
 
 
-def read_captions(paths: Sequence[Path]) -> list[CaptionedPhoto]:
+def read_captions(paths: Sequence[Path], reading: Reading = _PLAIN) -> list[CaptionedPhoto]:
     """Reads the photos that have a caption, in order of first mention, with cleaned captions.
 
     Raises:
       TpgnError: With the file, the place and the mend.
     """
-    photos = read_captions_with_blanks(paths)
+    photos = read_captions_with_blanks(paths, reading)
     for photo in photos:
         photo.captions = list(filter(None, photo.captions))
     return [photo for photo in photos if photo.captions]
 
 
-def read_captions_with_blanks(paths: Sequence[Path]) -> list[CaptionedPhoto]:
+def read_captions_with_blanks(
+    paths: Sequence[Path], reading: Reading = _PLAIN
+) -> list[CaptionedPhoto]:
     """As `read_captions`, but keeps blank captions, and photos that have no caption."""
-    return joined({path: entries_in(text_of(path), path) for path in dict.fromkeys(paths)})
+    entries = {path: mentions(path, reading) for path in dict.fromkeys(paths)}
+    unsplit = collections.defaultdict(list)
+    for path, found in entries.items():
+        if not any(entry.split for entry in found):
+            unsplit[path if path.is_dir() else path.parent] += found
+    for place, found in unsplit.items():
+        split_lists.apply(found, place, paths, strict=reading.for_training)
+    return _joined(entries)
 
 
-def joined(entries: Mapping[Path, list[CaptionedPhoto]]) -> list[CaptionedPhoto]:
+def mentions(path: Path, reading: Reading = _PLAIN) -> list[CaptionedPhoto]:
+    """An entry for each time that a file, or a folder, names a photo."""
+    if not path.is_dir():
+        entries = _in_file(path, None, reading)
+    elif metadata := folder.metadata_files(path):
+        entries = [entry for file in metadata for entry in _in_file(file, path, reading)]
+    else:
+        entries = list(folder.read_sidecars(path, reading.options.encoding))
+    _clean(entries, path)
+    sample = next((entry for entry in entries if any(entry.captions)), None)
+    refused = [refusal for entry in entries for refusal in entry.refused]
+    for reason, count in collections.Counter(refusal.reason for refusal in refused).items():
+        first = next(refusal.detail for refusal in refused if refusal.reason == reason)
+        progress.warn(f"left out {count:,} ({reason}). The first is at {first}")
+    if sample is None:
+        raise TpgnError(f"{path}: holds no captions. Check that it is the right file.")
+    if reading.for_training:
+        progress.say(f"{path}: for example, {sample.name!r} has {max(sample.captions)!r:.120}")
+    return entries
+
+
+def text_of(path: Path, encoding: str | None, argument: str = "captions") -> str:
+    if not path.is_file():
+        raise TpgnError(f"{path}: no such file. Point `{argument}` at a file of captions.")
+    if path.suffix.lower() in (".xlsx", ".xls", ".ods", ".numbers", ".parquet"):
+        raise TpgnError(f"{path}: not a text file. Export it as CSV.")
+    return files.read_text(path, encoding)
+
+
+def names_photos(text: str) -> bool:
+    """Whether the text is in a form of captions, and not plain sentences."""
+    return any(
+        fits(text)
+        for fits in (json_file.fits, cvat.fits, flickr.fits, table.fits, flickr.fits_bare)
+    )
+
+
+def _in_file(path: Path, root: Path | None, reading: Reading) -> list[CaptionedPhoto]:
+    text = text_of(path, reading.options.encoding)
+    if json_file.fits(text):
+        entries = list(json_file.read(text, path, reading))
+    elif cvat.fits(text):
+        entries = list(cvat.read(text, path, reading))
+    elif flickr.fits(text) or (flickr.fits_bare(text) and not table.fits(text)):
+        entries = list(flickr.read(text, path))
+    else:
+        entries = list(table.read(text, path, reading))
+    if path.name in folder.METADATA:
+        folder.place(entries, path, root)
+    return entries
+
+
+def _clean(entries: list[CaptionedPhoto], path: Path) -> None:
+    captions = iter(unmarked([clean_caption(c) for e in entries for c in e.captions], path))
+    for entry in entries:
+        entry.captions = [next(captions) for _ in entry.captions]
+
+
+def unmarked(captions: Sequence[str], path: Path) -> list[str]:
+    """One file's captions without another tool's markers, which are counted."""
+    plain = markers.without_markers(captions)
+    if count := sum(map(str.__ne__, captions, plain)):
+        progress.say(f"{path}: took start and end markers off {count:,} captions.")
+    return plain
+
+
+def _joined(entries: Mapping[Path, list[CaptionedPhoto]]) -> list[CaptionedPhoto]:
     """Gathers each photo's mentions, from every file."""
     photos: dict[str, CaptionedPhoto] = {}
-    for path, mentions in entries.items():
-        for entry in mentions:
-            entry.captions = list(map(clean_caption, entry.captions))
+    for path, found in entries.items():
+        for entry in found:
             if (photo := photos.setdefault(entry.name, entry)) is not entry:
                 photo.absorb(entry, str(path))
 
@@ -60,22 +136,3 @@ def joined(entries: Mapping[Path, list[CaptionedPhoto]]) -> list[CaptionedPhoto]
         photo if uses[str(photo.image_id)] == 1 else dataclasses.replace(photo, image_id=photo.name)
         for photo in photos.values()
     ]
-
-
-def text_of(path: Path, argument: str = "captions") -> str:
-    if not path.is_file():
-        problem = "is a folder" if path.is_dir() else "no such file"
-        raise TpgnError(f"{path}: {problem}. Point `{argument}` at a file of captions.")
-    if path.suffix.lower() in (".xlsx", ".xls", ".ods", ".numbers", ".parquet"):
-        raise TpgnError(f"{path}: not a text file. Export it as CSV.")
-    return files.read_text(path)
-
-
-def entries_in(text: str, path: Path) -> list[CaptionedPhoto]:
-    reader = json_file if json_file.fits(text) else flickr if flickr.fits(text) else table
-    entries = list(reader.read(text, path))
-    if not any(clean_caption(caption) for entry in entries for caption in entry.captions):
-        raise TpgnError(f"{path}: holds no captions. Check that it is the right file.")
-    if not any(entry.split for entry in entries):
-        flickr.apply_split_lists(entries, path.parent)
-    return entries

@@ -1,71 +1,111 @@
 """JSON objects that each name a photo and its captions, or that map photos to captions."""
 
-import functools
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
-from tpgn_tf.data.captions.entry import CaptionedPhoto, read_split
-from tpgn_tf.data.captions.fields import Fields
-from tpgn_tf.data.photos import photo_names
+from tpgn_tf.data.captions import cells, columns, headings
+from tpgn_tf.data.captions.entry import CaptionedPhoto
+from tpgn_tf.data.captions.reading import Reading
 from tpgn_tf.errors import TpgnError
 
-_fields = functools.lru_cache(maxsize=64)(Fields.named)
+Placed = tuple[str, Any]  # A record, after the place by which a message refers to it.
+
+_MAX_KEYS = 1000
+_ANSWERERS = ("gpt", "assistant", "model")
 
 
-def read_list(items: list[Any], place: str) -> Iterator[CaptionedPhoto]:
-    """Reads a list of records."""
-    for number, item in enumerate(items, start=1):
-        yield read_record(item, f"{place}, record {number}")
+def listed(items: list[Any], place: str) -> list[Placed]:
+    return [(f"{place}, record {number}", item) for number, item in enumerate(items, start=1)]
 
 
-def read_object(content: dict[str, Any], place: str) -> Iterator[CaptionedPhoto]:
-    """Reads one record, a mapping from photos to captions, or a wrapped list of records."""
-    fields = _fields(tuple(content))
-    lists = [v for v in content.values() if isinstance(v, list) and v and isinstance(v[0], dict)]
-    if fields.photo is not None and fields.captions:
-        yield read_record(content, place)
-    elif any(map(photo_names.has_extension, content)):
-        for name, value in content.items():
-            yield CaptionedPhoto(name, name, None, caption_texts(value, f"{place}, {name}"))
-    elif len(lists) == 1:
-        yield from read_list(lists[0], place)
-    elif content:
-        yield read_record(content, place)
+def within(content: dict[str, Any], place: str) -> list[Placed]:
+    """The records in an object: its columns, itself, a list that it wraps, or its pairs."""
+    values = list(content.values())
+    photos = [v for k, v in content.items() if headings.photo_rank(k) < headings.NOT_A_PHOTO]
+    if photos and len(values) > 1 and all(_lines_up(value, photos[0]) for value in values):
+        rows = zip(*(v.values() if isinstance(v, dict) else v for v in values), strict=True)
+        return listed([dict(zip(content, row, strict=True)) for row in rows], place)
+    mapping = any(cells.is_photo(key) or key.isdecimal() for key in content)
+    named = map(cells.is_photo, [*values, *_nested(content).values()])
+    if not mapping and (any(named) or any(map(cells.name, photos))):
+        return [(place, content)]
+    lists = [v for v in values if isinstance(v, list) and v and isinstance(v[0], dict)]
+    if not mapping and len(lists) == 1:
+        return listed(lists[0], place)
+    pairs = ((k, v if isinstance(v, dict) else {"caption": v}) for k, v in content.items())
+    return [(f"{place}, {name}", {"file_name": name} | fields) for name, fields in pairs]
 
 
-def read_record(record: Any, place: str) -> CaptionedPhoto:
-    """Reads an object such as `{"file_name": "1.jpg", "text": "A dog"}`."""
-    keys, values = (tuple(record), list(record.values())) if isinstance(record, dict) else ((), [])
-    fields = _fields(keys)
-    if fields.photo is None or not fields.captions:
+def _lines_up(column: Any, other: Any) -> bool:
+    """As the columns do that a data frame saves."""
+    if isinstance(column, dict) and isinstance(other, dict):
+        return list(column) == list(other)
+    return isinstance(column, list) and isinstance(other, list) and len(column) == len(other) > 1
+
+
+def read(records: list[Placed], path: Path, reading: Reading) -> Iterator[CaptionedPhoto]:
+    """Reads the records as the rows of one table, or of several where their keys differ."""
+    flat = [(place, _flat(record, place)) for place, record in records]
+    while flat:
+        names = list(dict.fromkeys(key for _, record in flat for key in record))
+        if len(names) > _MAX_KEYS:
+            raise TpgnError(f"{path}: its records have over {_MAX_KEYS} keys. Keep only a few.")
+        chosen = columns.choose(names, [list(map(r.get, names)) for _, r in flat], path, reading)
+        photo, captions, others = names[chosen.photo], {names[at] for at in chosen.captions}, []
+        for place, record in flat:
+            elsewhere = captions.isdisjoint(record) and any(map(headings.says_caption, record))
+            if photo not in record or elsewhere:
+                others.append((place, record))
+            else:
+                entry = chosen.entry(list(map(record.get, names)), place)
+                yield entry.refusing(place) if is_rejected(record) else entry
+        if len(others) == len(flat) or (
+            others and not any(map(cells.is_photo, others[0][1].values()))
+        ):
+            raise TpgnError(f"{others[0][0]}: has no {photo!r} with its captions. Give it those.")
+        flat = others
+
+
+def is_rejected(record: dict[str, Any]) -> bool:
+    """VizWiz marks spam, and the stock sentence for a photo that cannot be made out."""
+    return bool(record.get("is_rejected") or record.get("is_precanned"))
+
+
+def _flat(record: Any, place: str) -> dict[str, Any]:
+    if not isinstance(record, dict) or not record:
         raise TpgnError(
             f'{place}: expected an object with "file_name" and "caption", but found '
-            f"{list(keys) or record!r:.100}. Give it those keys."
+            f"{record!r:.100}. Give it those keys."
         )
-    name = identifier(values[fields.photo], f"{place}, {keys[fields.photo]}")
-    split = None if fields.split is None else read_split(values[fields.split], place)
-    captions = [text for at in fields.captions for text in caption_texts(values[at], place)]
-    return CaptionedPhoto(str(name), name, split, captions)
+    if isinstance(record.get("data"), dict) and isinstance(record.get("annotations"), list):
+        return record["data"] | _labelled(record["annotations"])
+    flat = {key: value for key, value in record.items() if not isinstance(value, dict)}
+    for key in flat.keys() & {"conversations", "messages"}:
+        flat[key] = _first_answer(flat[key])
+    return flat | _nested(record)
 
 
-def identifier(value: Any, place: str) -> int | str:
-    """Checks a photo's name or id."""
-    if isinstance(value, str) and value.strip():
-        return value.strip()
-    if type(value) is int or (isinstance(value, float) and value.is_integer()):
-        return int(value)
-    raise TpgnError(f"{place}: expected a photo's name or id, but found {value!r:.60}. Fill it in.")
+def _nested(record: dict[str, Any]) -> dict[str, Any]:
+    inner = ((key, value) for key, value in record.items() if isinstance(value, dict))
+    return {f"{key}.{name}": value for key, values in inner for name, value in values.items()}
 
 
-def caption_texts(value: Any, place: str) -> list[str]:
-    """Reads a caption or a list of them, each as text or as an object that holds the text."""
-    texts = []
-    for item in value if isinstance(value, list) else [value]:
-        if isinstance(item, dict) and (found := _fields(tuple(item)).captions):
-            item = list(item.values())[found[0]]
-        if item is None or item != item:  # A data frame writes a blank as null or NaN.
-            item = ""
-        if not isinstance(item, str):
-            raise TpgnError(f"{place}: a caption must be text, not {item!r:.60}. Put it in quotes.")
-        texts.append(item)
-    return texts
+def _labelled(annotations: list[Any]) -> dict[str, list[Any]]:
+    """What people typed into each field of a Label Studio task."""
+    typed: dict[str, list[Any]] = {}
+    for annotation in _objects(annotations):
+        for result in () if annotation.get("was_cancelled") else _objects(annotation.get("result")):
+            if result.get("type") == "textarea":
+                typed.setdefault(str(result.get("from_name")), []).append(result.get("value"))
+    return typed
+
+
+def _first_answer(turns: Any) -> Any:
+    """The description in a conversation, as LLaVA and chat formats keep one."""
+    answers = (t for t in _objects(turns) if t.get("from", t.get("role")) in _ANSWERERS)
+    return next((turn.get("value", turn.get("content")) for turn in answers), None)
+
+
+def _objects(value: Any) -> list[dict[str, Any]]:
+    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []

@@ -33,11 +33,13 @@ class FeatureSource(Protocol):
       backbone: What computed them.
       description: How a message refers to this source.
       places_are_paths: Whether `locate` gives the photos' own files.
+      matches: Gives what a name fits here.
     """
 
     backbone: BackboneSpec
     description: str
     places_are_paths: bool
+    matches: Callable[[str], Sequence[object]]
 
     def locate(self, photo: CaptionedPhoto) -> str | None:
         """The photo's place in this source, or None if it is missing."""
@@ -55,6 +57,7 @@ class ComputedFeatures:
         self.backbone = backbone
         self.description = ", ".join(f"`images={folder}`" for folder in index.folders)
         self._index, self._extract = index, extract
+        self.matches: Callable[[str], Sequence[object]] = index.matches
 
     def locate(self, photo: CaptionedPhoto) -> str | None:
         path = self._index.find(photo.name)
@@ -110,6 +113,7 @@ class GivenFeatures:
         self.description = f"`features={file.path}`, which has names such as {file.names[0]}"
         self._file, self._ids = file, set(file.names)
         self._index = NameIndex(("", name) for name in file.names)
+        self.matches: Callable[[str], Sequence[object]] = self._index.matches
 
     def locate(self, photo: CaptionedPhoto) -> str | None:
         names = [name for _, name in self._index.find(photo.name)]

@@ -13,6 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
+from tpgn_tf import files
 from tpgn_tf.errors import TpgnError
 from tpgn_tf.formats import Format
 from tpgn_tf.vision.backbone_spec import BackboneSpec
@@ -86,7 +87,7 @@ class FeatureStore:
         return np.memmap(self._folder / _ROWS, _DTYPE, "r", shape=(len(self.rows), self.width))
 
     def _extend(self, name: str, record_bytes: int, content: bytes) -> None:
-        with (self._folder / name).open("ab") as file:
+        with files.writing(self._folder / name), (self._folder / name).open("ab") as file:
             file.truncate(len(self.rows) * record_bytes)  # Drops what a crash left half written.
             file.write(content)
             file.flush()

@@ -16,6 +16,7 @@ class PhotoIndex:
     def __init__(self, folders: Sequence[Path]) -> None:
         self.folders = list(folders)
         self._names = NameIndex(entry for folder in folders for entry in _entries(folder))
+        self.matches = self._names.matches
 
     def find(self, name: str) -> Path | None:
         """The absolute path of the photo, or None if there is none of that name.

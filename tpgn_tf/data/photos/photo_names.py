@@ -2,7 +2,9 @@
 
 import collections
 import itertools
+import re
 import unicodedata
+import urllib.parse
 from collections.abc import Iterable
 
 from tpgn_tf.errors import TpgnError
@@ -12,12 +14,25 @@ EXTENSIONS = (
     *(".avif", ".heic", ".heif", ".jp2", ".ppm", ".pgm"),
 )
 
+_UPLOAD_MARK = re.compile(r"(?<=/)[0-9a-f]{8}-(?=[^/]*$)|^[0-9a-f]{8}-")  # Label Studio's.
+_NUMBER = re.compile(r"(?:coco_[a-z]+\d{4}_)?0*(\d+)")
+
 _Parts = tuple[str, ...]
 
 
 def has_extension(name: str) -> bool:
     """Whether `name` ends as a photo's file name does."""
     return name.lower().endswith(EXTENSIONS)
+
+
+def names_a_photo(name: str) -> bool:
+    """The same, for a name that may be a web address with a query."""
+    return has_extension(name) or ("?" in name and has_extension(_without_address(name)))
+
+
+def stem(name: str) -> str:
+    """The canonical name, without its folders and extension."""
+    return canonical(without_extension(_without_address(name))).rpartition("/")[2]
 
 
 def without_extension(name: str) -> str:
@@ -35,7 +50,8 @@ class NameIndex:
 
     A written name may have more folders in front than the stored one, or fewer, but the folders
     that both have must agree: `cats/1.jpg` never finds `dogs/1.jpg`. One of the two may lack its
-    extension.
+    extension. A name that finds nothing is tried again without what other programs add: the parts
+    of a web address, an upload's prefix, and the zeros before a number.
 
     Args:
       entries: Pairs of a root folder, which may be empty, and a name below it.
@@ -45,19 +61,41 @@ class NameIndex:
         self._entries = list(entries)
         self._by_ending: dict[_Parts, list[int]] = collections.defaultdict(list)
         self._by_whole: dict[_Parts, list[int]] = collections.defaultdict(list)
+        self._by_number: dict[str, list[int]] = collections.defaultdict(list)
         self._claims: dict[int, str] = {}
         for number, (_, name) in enumerate(self._entries):
             parts = _parts(without_extension(name).casefold())
             self._by_whole[parts].append(number)
+            if parts and (digits := _NUMBER.fullmatch(parts[-1])):
+                self._by_number[digits[1]].append(number)
             for start in range(1, len(parts)):
                 self._by_ending[parts[start:]].append(number)
 
     def find(self, name: str) -> list[tuple[str, str]]:
-        """The entries that fit `name` best. More than one means that it is ambiguous.
+        """As `matches`, for the names of distinct photos.
 
         Raises:
           TpgnError: An earlier name with other folders led to the same entry.
         """
+        numbers = self._numbers(name)
+        for number in numbers:
+            self._claim(number, name)
+        return [self._entries[number] for number in numbers]
+
+    def matches(self, name: str) -> list[tuple[str, str]]:
+        """The entries that fit `name` best. More than one means that it is ambiguous."""
+        return [self._entries[number] for number in self._numbers(name)]
+
+    def _numbers(self, name: str) -> list[int]:
+        if found := self._spelled(name):
+            return found
+        bare = _without_address(name)
+        found = self._spelled(bare) or self._spelled(_UPLOAD_MARK.sub("", bare))
+        if not found and name.isdecimal():
+            return self._by_number.get(name.lstrip("0") or "0", [])
+        return found
+
+    def _spelled(self, name: str) -> list[int]:
         parts = _parts(without_extension(name).casefold())
         candidates = list(self._by_ending.get(parts, ()))
         for start in range(len(parts)):
@@ -67,9 +105,7 @@ class NameIndex:
             fits = {number: self._fit(name, *self._entries[number]) for number in candidates}
             best = max(fits.values())
             candidates = [number for number, fit in fits.items() if fit == best]
-        for number in candidates:
-            self._claim(number, name)
-        return [self._entries[number] for number in candidates]
+        return candidates
 
     @staticmethod
     def _fit(name: str, root: str, stored: str) -> tuple[int, bool, int]:
@@ -80,7 +116,7 @@ class NameIndex:
 
     def _claim(self, number: int, name: str) -> None:
         earlier = self._claims.setdefault(number, name)
-        if earlier == name:
+        if earlier.lstrip("0") == name.lstrip("0"):
             return
         old, new = (_parts(without_extension(text).casefold()) for text in (earlier, name))
         if _shared_ending(old, new) < min(len(old), len(new)) or not _extensions_agree(
@@ -93,6 +129,13 @@ class NameIndex:
             )
         if len(new) > len(old):
             self._claims[number] = name
+
+
+def _without_address(name: str) -> str:
+    """`https://host/a%20b.jpg?w=600` gives `https://host/a b.jpg`, and `/files?d=a.jpg` `a.jpg`."""
+    path, _, query = name.partition("?")
+    inner = (value for _, value in urllib.parse.parse_qsl(query) if has_extension(value))
+    return urllib.parse.unquote(path) if has_extension(path) else next(inner, name)
 
 
 def _parts(name: str) -> _Parts:

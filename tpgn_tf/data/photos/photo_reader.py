@@ -17,6 +17,11 @@ from tpgn_tf.errors import TpgnError
 PhotoSource = str | os.PathLike[str] | bytes | Image.Image
 
 MAX_PIXELS = 150_000_000
+# A larger photo is scaled down as it is read, to spare memory. An export takes none that is larger.
+FULL_SIZE_PIXELS = 50_000_000
+_REDUCTION = 4
+_ZERO_TAIL = bytes(16)
+_DEPTHS = (8, 12, 16, 31)
 
 # Pillow knows more formats, but some of those start other programs.
 _FORMATS = ["JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "JPEG2000", "PPM"]
@@ -41,10 +46,10 @@ def read_photo(source: PhotoSource) -> Image.Image:
     if isinstance(source, Image.Image):
         return _to_rgb(source, "the photo")
     if isinstance(source, bytes):
-        return _to_rgb(_open(io.BytesIO(source), "the photo"), "the photo")
+        return _read(io.BytesIO(source), "the photo")
     try:
         with open(source, "rb") as file:
-            return _to_rgb(_open(file, os.fspath(source)), os.fspath(source))
+            return _read(file, os.fspath(source))
     except OSError as error:
         raise TpgnError(f"{os.fspath(source)}: {error.strerror}. Check the path.") from None
 
@@ -86,6 +91,24 @@ def _is_photo(path: Path) -> bool:
     return True
 
 
+def _read(file: IO[bytes], name: str) -> Image.Image:
+    image = _open(file, name)
+    if image.format in ("JPEG", "MPO") and file.seekable() and _ends_in_zeros(file):
+        raise _damaged(name, "its picture ends in zeros")
+    if FULL_SIZE_PIXELS < image.width * image.height <= MAX_PIXELS:
+        image.draft(None, (image.width // _REDUCTION, image.height // _REDUCTION))
+    return _to_rgb(image, name)
+
+
+def _ends_in_zeros(file: IO[bytes]) -> bool:
+    """A download that stopped leaves zeros in place of the end marker. Pillow takes them."""
+    scan = file.tell()  # Opening has read up to the pixels, and past any thumbnail.
+    file.seek(-len(_ZERO_TAIL), os.SEEK_END)
+    suspect = file.read() == _ZERO_TAIL
+    file.seek(scan)
+    return suspect and b"\xff\xd9" not in file.read()
+
+
 def _open(file: IO[bytes], name: str) -> Image.Image:
     head = file.peek(64)[:64] if isinstance(file, io.BufferedReader) else file.read(64)
     try:
@@ -117,23 +140,40 @@ def _too_large(name: str) -> TpgnError:
     return TpgnError(f"{name}: over the limit of {MAX_PIXELS // 10**6} megapixels. Scale it down.")
 
 
-def _damaged(name: str, error: Exception) -> TpgnError:
+def _damaged(name: str, error: object) -> TpgnError:
     return TpgnError(f"{name}: cut short or damaged ({error}). Copy or download it again.")
 
 
 def _to_rgb(image: Image.Image, name: str) -> Image.Image:
     if image.width * image.height > MAX_PIXELS:
         raise _too_large(name)
+    depths = (16,) if image.format == "PNG" else _DEPTHS
     try:
         image.load()
     except (OSError, ValueError, SyntaxError, EOFError, RuntimeError) as error:
         raise _damaged(name, error) from None
+    if image.width * image.height > FULL_SIZE_PIXELS and image.mode in ("L", "RGB", "RGBA", "CMYK"):
+        image = image.reduce(_REDUCTION)
     with contextlib.suppress(Exception):  # Pillow raises anything at all for garbled EXIF.
         image = ImageOps.exif_transpose(image)
-    if image.mode.startswith("I"):
-        image = Image.fromarray((np.asarray(image).clip(0, 65535) >> 8).astype(np.uint8))
-    elif image.mode == "F" and np.asarray(image).max() <= 1:
-        image = image.point(lambda value: value * 255)
+    if image.mode.startswith(("I", "F")):
+        image = _eight_bits(image, depths, name)
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     return image.convert("RGB")
+
+
+def _eight_bits(image: Image.Image, depths: tuple[int, ...], name: str) -> Image.Image:
+    """A TIFF does not say which value is white, so it is the first usual one that fits."""
+    values = np.asarray(image)
+    low, high = float(values.min()), float(values.max())
+    if image.mode == "F" and -0.5 < low <= high < 2:  # Resampling overshoots 0 and 1 a little.
+        return Image.fromarray((values * 255).clip(0, 255).astype(np.uint8))
+    if not (low >= -0.1 * high and high < 2**31 and (image.mode != "F" or high >= 32)):
+        kind = "floating-point" if image.mode == "F" else "signed integer"
+        raise TpgnError(
+            f"{name}: has {kind} pixels from {low:g} to {high:g}, which is no usual range. Save it "
+            "with 8 or 16 bits a channel."
+        )
+    depth = next(bits for bits in depths if high < 2**bits * (1.1 if image.mode == "F" else 1))
+    return Image.fromarray((values // 2 ** (depth - 8)).clip(0, 255).astype(np.uint8))

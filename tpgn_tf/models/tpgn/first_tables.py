@@ -10,6 +10,7 @@ from tpgn_tf.errors import TpgnError
 from tpgn_tf.models.base import Origin
 from tpgn_tf.models.spec import ModelSpec
 from tpgn_tf.models.tpgn.decoder import TPGNDecoder
+from tpgn_tf.models.word_captioner import WordCaptioner
 from tpgn_tf.text.vocabulary import END, START
 from tpgn_tf.word_vectors import tables
 from tpgn_tf.word_vectors.record import WordVectors
@@ -49,7 +50,8 @@ def _parents(spec: ModelSpec, origin: Origin) -> tuple[np.ndarray, WordVectors]:
     old, old_words = origin.parent.spec.word_vectors, origin.parent.spec.vocabulary
     table, words = origin.parent.decoder.embeddings.numpy()[:, : old.width], spec.vocabulary
     if not origin.glove:
-        if new := len(words) - len(old_words):
+        new = len(words) - len(old_words)
+        if new and not isinstance(origin.parent, WordCaptioner):  # Or `new_words` places them.
             hint = f" Give `glove={old.source}` to use its vectors." if old.source else ""
             progress.warn(f"{new} new words get random vectors.{hint}")
         return tables.extend_at_random(table, len(words), origin.seed), old

@@ -1,0 +1,54 @@
+import json
+
+import numpy as np
+import pytest
+
+import tpgn_tf
+from tests import tiny
+from tpgn_tf import TpgnError
+from tpgn_tf.data.dataset import Dataset
+from tpgn_tf.models import storage, weights
+from tpgn_tf.training.checkpoint import Checkpoint
+
+FINE_TUNE = {"validate_start": True, "new_word_count": 2, "rehearsal": 1.0, "batch_size": 16}
+
+
+@pytest.fixture(scope="module")
+def renamed(tmp_path_factory, data):
+    """The same world, in which a cat is a "katze". The prepared vocabulary lacks that word."""
+    made = tiny.dataset(tmp_path_factory.mktemp("renamed"), ["dog", "katze", "bird"], seed=1)
+    Dataset(made.folder, made.backbone, data.vocabulary, made.photos).save()
+    return Dataset.open(made.folder)
+
+
+@pytest.mark.parametrize("architecture", ["tpgn", "cnn_lstm"])
+def test_a_new_word_is_said_of_its_kind_alone(renamed, trained, tmp_path, capsys, architecture):
+    parent = trained(architecture)
+    best = tpgn_tf.train(renamed.folder, tmp_path, init_from=parent, epochs=2, **FINE_TUNE)
+    start = json.loads((tmp_path / "history.json").read_text())["start"]
+    assert "New words (1): katze" in (said := capsys.readouterr().err) and "epoch 0" in said
+    assert best["cider"] > start["cider"]
+    photos = renamed.split("test")
+    captions = tpgn_tf.load(tmp_path).caption_features(renamed.features_of(photos))
+    assert ["katze" in c[0].words for c in captions] == ["katze" in p.tokens[0] for p in photos]
+
+
+def test_a_run_that_only_does_harm_ends_with_its_start(data, trained, tmp_path):
+    parent, ruin = trained("tpgn"), {"learning_rate": 3.0, "average": 0.0, "epochs": 2}
+    best = tpgn_tf.train(data.folder, tmp_path, init_from=parent, **FINE_TUNE | ruin)
+    old, new = (weights.values(storage.load(run)) for run in (parent, tmp_path))
+    assert best["epoch"] == 0 and all(np.array_equal(old[name], new[name]) for name in old)
+
+
+def test_a_resumed_run_rehearses_the_same(renamed, trained, tmp_path):
+    settings = FINE_TUNE | {"init_from": trained("tpgn")}
+    tpgn_tf.train(renamed.folder, tmp_path / "whole", epochs=2, **settings)
+    tpgn_tf.train(renamed.folder, tmp_path / "broken", epochs=1, **settings)
+    tpgn_tf.train(renamed.folder, tmp_path / "broken", epochs=2)
+    whole, broken = (tiny.arrays(Checkpoint.read(tmp_path / run)) for run in ("whole", "broken"))
+    assert all(np.array_equal(whole[name], broken[name]) for name in whole)
+
+
+def test_fine_tuning_needs_a_model(data, tmp_path):
+    with pytest.raises(TpgnError, match="init_from=coco_tpgn_siglip"):
+        tpgn_tf.train(data.folder, tmp_path, **FINE_TUNE)
