@@ -2,7 +2,8 @@
 # For another model:                      MODEL=flickr8k_rrnn docker compose up
 services:
   captions:
-    image: tensorflow/serving:latest
+    image: tensorflow/serving:${TF_SERVING:-2.21.0}
+    platform: linux/amd64 # It has no other image. On ARM, use `tpgn serve`.
     environment:
       MODEL_NAME: ${MODEL:-flickr8k_tpgn}
     command:

@@ -1,12 +1,54 @@
 """Installs the four top-level folders as the one package `tpgn_tf`."""
 
+import os
 from pathlib import Path
 
 from setuptools import find_packages, setup
 
+# With TPGN_ONLY=captcha, it installs what the CAPTCHA's server needs: no TensorFlow, and no models.
+WHOLE = os.environ.get("TPGN_ONLY") != "captcha"
+
+FOR_THE_CAPTCHA = [
+    "absl-py>=2.1",
+    "charset-normalizer>=3.3",
+    "filelock>=3.13",
+    "flask>=3.1",
+    "numpy>=1.26",
+    "pillow>=11",
+    "prometheus-client>=0.20",
+    "pycocoevalcap==1.2",
+    "pystemmer>=2.2.0.3",
+    "rapidfuzz>=3.9",
+    "redis>=6",  # Earlier ones check no host name on rediss://.
+    "regex>=2024.4.16",
+    "scipy>=1.12",
+    "tqdm>=4.66",
+    "waitress>=3.0.1",
+]
+FOR_THE_MODELS = [
+    "h5py>=3.11",
+    "huggingface-hub>=0.26",
+    "jinja2>=3.1.2",
+    "keras>=3.12,<4",
+    "matplotlib>=3.8",
+    "packaging>=23",
+    'psutil>=6; sys_platform == "win32"',
+    "pycocotools>=2.0.8",
+    "requests>=2.32.2",
+    "safetensors>=0.4",
+    "scikit-learn>=1.5",
+    "tensorboard>=2.21",  # 2.20 needs pkg_resources, which setuptools no longer has.
+    "tensorflow>=2.21",
+    "tensorflow-hub>=0.16.1",
+    "tensorflow-serving-api>=2.19",
+    "textblob>=0.19",
+    "urllib3>=2",
+    "wcwidth>=0.2.13",
+]
+
 setup(
     name="tpgn-tf",
-    version="1.0.0",
+    version="1.0.0" if WHOLE else "1.0.0+captcha",
     description="Image captioning with visible grammar: TPGN and R-RNN in TensorFlow and Keras",
     long_description=Path(__file__).with_name("README.md").read_text(encoding="utf-8"),
     long_description_content_type="text/markdown",
@@ -29,44 +71,15 @@ setup(
     package_data={
         "": ["py.typed", "templates/*", "static/*"],
         "tpgn_tf.experiments": ["presets/*.flags"],
-        "tpgn_tf.saved_models": ["*/model.npz", "*/README.md"],
+        "tpgn_tf.saved_models": ["*/model.npz", "*/README.md"] if WHOLE else [],
     },
-    install_requires=[
-        "absl-py>=2.1",
-        "charset-normalizer>=3.3",
-        "filelock>=3.13",
-        "flask>=3.1",
-        "h5py>=3.11",
-        "huggingface-hub>=0.26",
-        "jinja2>=3.1",
-        "keras>=3.12,<4",
-        "matplotlib>=3.8",
-        "numpy>=1.26",
-        "packaging>=23",
-        "pillow>=11",
-        "pycocoevalcap==1.2",
-        "pycocotools>=2.0.8",
-        "pystemmer>=2.2",
-        "rapidfuzz>=3.9",
-        "redis>=5",
-        "regex>=2024.4",
-        "requests>=2.32",
-        "safetensors>=0.4",
-        "scikit-learn>=1.5",
-        "scipy>=1.12",
-        "tensorboard>=2.20",
-        "tensorflow>=2.20",
-        "tensorflow-hub>=0.16",
-        "tensorflow-serving-api>=2.19",
-        "textblob>=0.19",
-        "tqdm>=4.66",
-        "waitress>=3.0.1",
-        "wcwidth>=0.2.13",
-    ],
+    install_requires=FOR_THE_CAPTCHA + (FOR_THE_MODELS if WHOLE else []),
     extras_require={
+        "gpu": ['tensorflow[and-cuda]>=2.21; sys_platform == "linux"'],
         "heic": ["pillow-heif"],
         "parse": ["bllipparser", "nltk"],
         "test": [
+            "django-recaptcha>=4",
             "flask-wtf>=1.2",
             "hypothesis",
             "ipykernel",
@@ -80,6 +93,7 @@ setup(
             "pytest-xdist",
             "setuptools>=70.1",
             "ruff",
+            "trustme",
             "types-requests",
         ],
     },

@@ -95,7 +95,7 @@ def sizes(source: Dataset, work: Path, split: str, flags: list[str]) -> None:
     for size in SIZES:
         own = [(photo, photo.captions) for photo in source.split("train")[:size]]
         best = fine_tune(data := prepare(source, own, work / str(size)), flags)
-        fresh = ["--batch_size=32", "--epochs=12", "--patience=3", "--length_penalty=0.7"]
+        fresh = ["--batch_size=32", "--epochs=12", "--patience=2", "--length_penalty=0.7"]
         trials = {
             rate: train(data, data / str(rate), *fresh, f"--learning_rate={rate}")["cider"]
             for rate in SCRATCH_RATES

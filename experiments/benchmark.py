@@ -2,8 +2,8 @@
 
     tpgn benchmark --data_dir=DIR [--json]
 
-TPGN is timed beside its literal d²×d² form and a CNN-LSTM on the stock Keras LSTM. Each figure is a
-median, with its range. Run it with nothing else running.
+TPGN is timed beside its literal d²×d² form and a CNN-LSTM on the stock Keras LSTM, and beside
+PyTorch if that is installed. Each figure is a median, with its range. Run nothing else meanwhile.
 """
 
 import json
@@ -35,10 +35,10 @@ def main(_: list[str]) -> None:
     for figure, ranges in report["spread"].items():
         for index, (name, (low, high)) in enumerate(ranges.items()):
             title = "" if index else figure
-            print(f"{title:36}{name:15}{report[figure][name]:9.1f}  ({low:.1f} to {high:.1f})")
-    print(f"{'share_of_matmul':51}{report['share_of_matmul']:9.0%}")
+            print(f"{title:36}{name:25}{report[figure][name]:9.1f}  ({low:.1f} to {high:.1f})")
+    print(f"{'share_of_matmul':61}{report['share_of_matmul']:9.0%}")
     for index, (name, megabytes) in enumerate(report["peak_memory_mb"].items()):
-        print(f"{'' if index else 'peak_memory_mb':36}{name:15}{megabytes:9.0f}")
+        print(f"{'' if index else 'peak_memory_mb':36}{name:25}{megabytes:9.0f}")
     for name, reason in report["skipped"].items():
         print(f"Skipped {name}: {reason}")
 

@@ -1,4 +1,4 @@
-"""Measures how often people, blind bots and machine captioners pass on a pool.
+"""Measures how often people, bots and captioners pass on a pool, and how soon a bot learns it.
 
     tpgn captcha_audit --pool_dir=pool --model=runs/cnn_lstm --data_dir=data/flickr8k
 
@@ -7,14 +7,16 @@ a --model, from the rest of the pool.
 """
 
 import dataclasses
+import functools
 import json
 from pathlib import Path
 
 from absl import flags
 
 from tpgn_tf import outputs, progress
-from tpgn_tf.captcha.audit import audit_report, look_alikes
+from tpgn_tf.captcha.audit import audit_report, learning_bot, look_alikes, siege
 from tpgn_tf.captcha.audit.audit import Audit, Row
+from tpgn_tf.captcha.grading.rank_grader import RankGrader
 from tpgn_tf.captcha.pool import machines
 from tpgn_tf.captcha.pool.pool import Pool
 from tpgn_tf.experiments import captcha_flags, command, shared_flags
@@ -25,11 +27,14 @@ _RESULTS = captcha_flags.results("to try")
 _DATA_DIR = shared_flags.data_dir()
 _BACKBONE_PATH = shared_flags.backbone_path()
 _GRADING = captcha_flags.Grading()
+_LIMITS = captcha_flags.limits()
 _SEED = shared_flags.seed()
 _JSON = shared_flags.json_output("one JSON object in place of the table")
 _PLOT = flags.DEFINE_string(
     "plot", None, "Where to draw the rates, as .png, .svg or .pdf. (default: POOL_DIR/audit.png)"
 )
+
+_NO_SIEGE = "\nThe learning bot is tried against the rank grader only."
 
 
 def main(_: list[str]) -> None:
@@ -41,13 +46,14 @@ def main(_: list[str]) -> None:
     outputs.require_replaceable(plot, "plot", outputs.CHART)
     captioners, similar = _machines(pool)
 
-    with _GRADING.graders(pool) as make_grader:
-        audit = Audit(pool, make_grader, rule)
+    with _GRADING.meteor:
+        audit = Audit(pool, functools.partial(_GRADING.grader_of, pool), rule)
         rows: list[Row] = [*audit.people(_SEED.value), *audit.blind()]
         rows += [row for machine in captioners for row in audit.machine(machine)]
         rows += audit.machine(similar, "similar") if similar else []
 
     ranks = _GRADING.grader.value == "rank"
+    sieges = _sieges(pool) if ranks else {}
     threshold = f"top {100 * pool.top_share:g}%" if ranks else f"above {_GRADING.gamma2.value:g}"
     title = (
         f"{len(pool.shown):,} of {len(pool.photos):,} photos shown; "
@@ -64,11 +70,22 @@ def main(_: list[str]) -> None:
             "photos_per_attempt": rule.photos,
             "passes_needed": rule.passes,
         }
-        print(json.dumps({**settings, "rows": list(map(dataclasses.asdict, rows))}))
+        report = {**settings, "rows": rows, "learning_bot": sieges}
+        print(json.dumps(report, default=dataclasses.asdict))
     else:
         print(f"{title}. In brackets, 95% intervals.\n\n{audit_report.table(rows)}")
+        print(f"\n{audit_report.learning_table(sieges)}" if sieges else _NO_SIEGE)
     audit_report.plot(rows, title, plot)
     progress.say(f"Wrote {plot}")
+
+
+def _sieges(pool: Pool) -> dict[str, list[siege.Milestone]]:
+    grader = RankGrader(pool.references, pool.shown, pool.top_share)
+    _, passes = learning_bot.covering_guesses(pool, grader)
+    return {
+        name: siege.besiege(passes, _GRADING.rule(), _LIMITS(), many, _SEED.value)
+        for name, many in [("One address", False), ("Many addresses", True)]
+    }
 
 
 def _machines(pool: Pool) -> tuple[list[machines.Machine], machines.Machine | None]:

@@ -5,6 +5,7 @@
 Run again on a pool, it adds the photos given, removes those in --exclude, and chooses anew.
 """
 
+import dataclasses
 from pathlib import Path
 
 from absl import flags
@@ -27,6 +28,9 @@ _RESULTS = captcha_flags.results("that must fail on every photo shown")
 _BACKBONE_PATH = shared_flags.backbone_path()
 _SPLITS = flags.DEFINE_list(
     "splits", [], "Take only these splits of the captions, such as val,test. (default: all)"
+)
+_NEW_PHOTOS = flags.DEFINE_multi_string(
+    "new_photos", [], "A folder of undescribed photos, for `tpgn captcha_serve --renew`."
 )
 _EXCLUDE = flags.DEFINE_string(
     "exclude", None, "A file that names photos to remove for good, one a line."
@@ -62,6 +66,8 @@ def main(_: list[str]) -> None:
         pool.gamma1 = pool.gamma1 if _GAMMA1.value is None else _GAMMA1.value
         pool.top_share = _TOP_SHARE.value or pool.top_share
         report = intake.add_photos(pool, entries, index)
+        for new in _NEW_PHOTOS.value:
+            intake.add_waiting(pool, Path(new))
         if _EXCLUDE.value:
             intake.exclude_photos(pool, Path(_EXCLUDE.value))
         if entries:
@@ -69,7 +75,8 @@ def main(_: list[str]) -> None:
         if reasons := report.summary():
             print(f"Left out, and listed in {folder / left_out.FILE}:", *reasons, sep="\n  ")
         selection.check_size(pool, len(pool.photos))
-        dropped = selection.choose(pool, _captioners(pool))
+        everything = dataclasses.replace(pool, photos=[*pool.photos, *pool.waiting])
+        dropped = selection.choose(pool, _captioners(everything))
         pool.save()
 
     if pool.captioners:
@@ -81,6 +88,8 @@ def main(_: list[str]) -> None:
         f"Revision {pool.revision} of {folder} shows {len(pool.shown):,} of "
         f"{len(pool.photos):,} photos, with {len(pool.excluded):,} excluded."
     )
+    if pool.waiting:
+        print(f"{len(pool.waiting):,} more wait for visitors to describe them.")
 
 
 def _entries(index: PhotoIndex) -> list[CaptionedPhoto]:

@@ -2,7 +2,7 @@
 
     TPGN_CAPTCHA_SECRET=… tpgn captcha_serve --pool_dir=pool --allowed_origins=https://example.org
 
-Your site's server shows that secret to /siteverify. Restart this server after changing the pool.
+Your site's server shows that secret to /siteverify. Changes to the pool need no restart.
 """
 
 import os
@@ -10,29 +10,32 @@ from pathlib import Path
 
 from absl import flags
 
-from tpgn_tf import progress
+from tpgn_tf import progress, web_server
 from tpgn_tf.captcha import web
+from tpgn_tf.captcha.pool import selection
 from tpgn_tf.captcha.pool.pool import Pool
-from tpgn_tf.captcha.server import api
+from tpgn_tf.captcha.server import api, renewal
 from tpgn_tf.captcha.server.challenges import Challenges
-from tpgn_tf.captcha.server.sqlite_store import SqliteStore
+from tpgn_tf.captcha.server.live_pool import LivePool
 from tpgn_tf.captcha.server.store import Store, StoreError
 from tpgn_tf.captcha.visitors import Visitors
 from tpgn_tf.errors import TpgnError
-from tpgn_tf.experiments import captcha_flags, command
+from tpgn_tf.experiments import captcha_flags, command, shared_flags
 
 _POOL_DIR = captcha_flags.pool_dir()
-_HOST = captcha_flags.host()
-_PORT = captcha_flags.port(8080)
-_STORE = flags.DEFINE_string(
-    "store",
-    None,
-    "Where state lives: a SQLite file, or a redis:// or rediss:// URL for replicas on several "
-    "machines. (default: $TPGN_CAPTCHA_STORE, or else POOL_DIR/state.sqlite)",
-)
+_HOST = shared_flags.host()
+_PORT = shared_flags.port(8080)
+_STORE = captcha_flags.store()
 _GRADING = captcha_flags.Grading()
-_RATE_LIMIT = flags.DEFINE_integer(
-    "rate_limit", 20, "Challenges a minute for one client. 0 turns the limit off.", lower_bound=0
+_LIMITS = captcha_flags.limits()
+_RENEW = flags.DEFINE_bool(
+    "renew", False, "Have visitors describe the photos of `tpgn captcha_pool --new_photos`."
+)
+_RENEW_SHARE = flags.DEFINE_float(
+    "renew_share", renewal.SHARE, "The share of passing attempts that end with one of them.", 0, 1
+)
+_MAX_SHOWINGS = flags.DEFINE_integer(
+    "max_showings", renewal.SHOWINGS, "After this many, a photo makes way for a new one.", 1
 )
 _ALLOWED_ORIGINS = flags.DEFINE_list(
     "allowed_origins", [], "The sites that may show the widget, as https://a.org,https://b.org."
@@ -56,16 +59,34 @@ def main(_: list[str]) -> None:
     secret, rule = _secret(), _GRADING.rule()
     visitors = Visitors(_ALLOWED_ORIGINS.value, _TRUSTED_PROXIES.value)
     pool = Pool.open(Path(_POOL_DIR.value))
-    with web.listen(_HOST.value, _PORT.value) as listener, _GRADING.graders(pool) as make_grader:
-        grader = make_grader(pool.references)
-        challenges = Challenges(pool, grader, _store(pool), rule, _RATE_LIMIT.value)
-        grader.passes([0], ["ready"])  # Starts Java, if it is needed, before the first visitor.
+    if len(pool.shown) < rule.photos:
+        raise TpgnError(
+            f"{pool.folder}: shows {len(pool.shown)} photos. Lower --photos_per_attempt."
+        )
+    with web_server.listen(_HOST.value, _PORT.value) as listener, _GRADING.meteor:
+        store = captcha_flags.open_store(_STORE, pool)
+        live = LivePool(pool, _GRADING.grader_of, store)
+        challenges = Challenges(live, store, rule, _LIMITS(), _renewal(pool, live, store))
+        if _GRADING.grader.value == "meteor":  # Starts Java before the first visitor.
+            _GRADING.meteor.scores(["ready"], [["ready"]])
         try:
             challenges.check()
+            pool = live.now().pool
         except StoreError as error:
-            progress.warn(f"requests get 503 until the store is up. {error}")
-        print(f"Serving {len(pool.shown):,} photos at {web.url(listener)}", flush=True)
+            progress.warn(f"nobody can pass until the store is up. {error}")
+        print(f"Serving {len(pool.shown):,} photos at {web_server.url(listener)}", flush=True)
         web.serve(api.create_app(challenges, secret, visitors, alternative), listener)
+
+
+def _renewal(pool: Pool, live: LivePool, store: Store) -> renewal.Renewal | None:
+    if not _RENEW.value:
+        return None
+    if not pool.waiting:
+        progress.warn("no photo waits to be described. Add some: `tpgn captcha_pool --new_photos`.")
+    if pool.gamma1 < 1 and any(photo.machine_captions for photo in pool.waiting):
+        with selection.naming_gamma1():
+            _GRADING.meteor.scores(["ready"], [["ready"]])
+    return renewal.Renewal(live, store, _GRADING.meteor, _RENEW_SHARE.value, _MAX_SHOWINGS.value)
 
 
 def _secret() -> str:
@@ -78,21 +99,6 @@ def _secret() -> str:
     if len(secret) < 16:
         progress.warn("TPGN_CAPTCHA_SECRET is short enough to guess. Use 16 characters or more.")
     return secret
-
-
-def _store(pool: Pool) -> Store:
-    place = (
-        _STORE.value or os.environ.get("TPGN_CAPTCHA_STORE") or str(pool.folder / "state.sqlite")
-    )
-    if place.startswith(("redis://", "rediss://", "unix://")):
-        from tpgn_tf.captcha.server.redis_store import (
-            RedisStore,  # Slow to import, and seldom needed.
-        )
-
-        return RedisStore(place)
-    if "://" in (place := place.removeprefix("sqlite://")):
-        raise flags.Error("--store must be a file, or a sqlite://, redis:// or rediss:// URL")
-    return SqliteStore(Path(place))
 
 
 if __name__ == "__main__":

@@ -30,6 +30,7 @@ from tpgn_tf.saved_models import BEST_MODEL
 
 _MODEL = shared_flags.ensemble()
 _BACKBONE_PATH = shared_flags.backbone_path()
+shared_flags.precision()
 _DECODING = decoding_flags.every_decoder()
 _N_BEST = flags.DEFINE_integer("n_best", 1, "Captions for each photo.", 1, MAX_BEAM_SIZE)
 _JSON = shared_flags.json_output(
@@ -62,7 +63,7 @@ _SERVER = flags.DEFINE_string(
 )
 _TIMEOUT = flags.DEFINE_float("timeout", 60, "Seconds to wait for the server.", 0.001, 86400)
 _RETRIES = flags.DEFINE_integer(
-    "retries", 3, "Further tries when the server is unavailable.", 0, 10
+    "retries", 7, "Further tries when the server is unavailable, over 24 s.", 0, 100
 )
 
 _MANY_PHOTOS = 1000
@@ -133,7 +134,7 @@ def _settings() -> dict[str, Any]:
         Path(name, "model.npz") if Path(name).is_dir() else Path(name) for name in _MODEL.value
     )
     trained = [path.stat().st_mtime_ns for path in stored if path.exists()]
-    deciding = [*_DECODING, "n_best", "server", "backbone_path"]
+    deciding = [*_DECODING, "n_best", "server", "backbone_path", "precision"]
     return {"model": _MODEL.value, "trained": trained, **setting_flags.given(deciding)}
 
 
@@ -156,7 +157,7 @@ def _from_model(photos: list[Path]) -> Job:
 
 
 def _from_server(photos: list[Path]) -> Job:
-    if fixed := setting_flags.given([*_DECODING, "n_best", "model", "backbone_path"]):
+    if fixed := setting_flags.given([*_DECODING, "n_best", "model", "backbone_path", "precision"]):
         raise flags.Error(
             f"--{next(iter(fixed))} is fixed by the export; leave it out with --server"
         )

@@ -11,7 +11,7 @@ from typing import NoReturn
 
 from absl import flags
 
-from tpgn_tf import files, progress
+from tpgn_tf import files, progress, runtime
 from tpgn_tf.errors import TpgnError, UsageError
 from tpgn_tf.experiments import plugins
 
@@ -40,6 +40,7 @@ def run(
       set_up: Sees the command line first, may define further flags, and gives it back.
     """
     name, progress.reword = "tpgn " + Path(sys.argv[0]).stem, with_flags
+    runtime.names_the_device = True
     if isinstance(sys.stdout, io.TextIOWrapper):  # Any caption or file name prints in any locale.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

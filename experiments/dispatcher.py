@@ -17,12 +17,14 @@ COMMANDS = {
     "surprisal": "Show how much each rule and word of a parsed caption surprises an R-RNN",
     "inspect": "Study a TPGN's unbinding vectors",
     "export": "Write a SavedModel for TF Serving",
+    "serve": "Serve a model, with a page on which to try photos",
     "reproduce": "Test the papers' claims, and write the tables of the results page",
     "benchmark": "Measure training, decoding and backbone speed",
     "captcha_collect": "Let your team describe photos",
     "captcha_pool": "Choose the photos that machines caption badly",
     "captcha_audit": "Measure how often people and machines pass",
     "captcha_serve": "Run the CAPTCHA",
+    "captcha_renewal": "See and remove what visitors have added to a pool",
 }
 
 
@@ -43,7 +45,10 @@ def main() -> None:
         print("tpgn-tf", importlib.metadata.version("tpgn-tf"))
     elif name in COMMANDS:
         del sys.argv[1]
-        runpy.run_module(f"tpgn_tf.experiments.{name}", run_name="__main__", alter_sys=True)
+        try:
+            runpy.run_module(f"tpgn_tf.experiments.{name}", run_name="__main__", alter_sys=True)
+        except ModuleNotFoundError as error:  # As in an installation for the CAPTCHA alone.
+            sys.exit(f"tpgn {name}: needs {error.name}. Install the whole of tpgn-tf for this.")
     else:
         close = difflib.get_close_matches(name, COMMANDS, n=1)
         hint = f"Did you mean `tpgn {close[0]}`?" if close else "See `tpgn --help`."

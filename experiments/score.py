@@ -17,6 +17,7 @@ from tpgn_tf.experiments import command, shared_flags
 
 _MODEL = shared_flags.ensemble()
 _BACKBONE_PATH = shared_flags.backbone_path()
+shared_flags.precision()
 _CAPTIONS = shared_flags.captions()
 _IMAGES = shared_flags.images()
 _JSON = shared_flags.json_output(

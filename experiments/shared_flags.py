@@ -21,11 +21,11 @@ def model() -> flags.FlagHolder[str]:
     )
 
 
-def ensemble() -> flags.FlagHolder[list[str]]:
+def ensemble(default: str = tpgn_tf.DEFAULT_MODEL) -> flags.FlagHolder[list[str]]:
     plugins.define_flag()
     return flags.DEFINE_multi_string(
         "model",
-        [tpgn_tf.DEFAULT_MODEL],
+        [default],
         "A run folder, or the name of a bundled model. Repeat it for an ensemble.",
     )
 
@@ -37,7 +37,7 @@ def captioner(
     runtime.start_tensorflow()
     from tpgn_tf.api.pipeline import open_captioner
 
-    return open_captioner(names.value, weights.value)
+    return open_captioner(names.value, weights.value, flags.FLAGS.precision)
 
 
 def models(purpose: str) -> flags.FlagHolder[list[str]]:
@@ -51,6 +51,10 @@ def backbone_path() -> flags.FlagHolder[str | None]:
     return flags.DEFINE_string(
         "backbone_path", None, "A local copy of the backbone's weights, in place of a download."
     )
+
+
+def precision() -> flags.FlagHolder[str]:
+    return flags.DEFINE_enum("precision", "auto", runtime.PRECISIONS, runtime.PRECISION_HELP)
 
 
 def data_dir() -> flags.FlagHolder[str]:
@@ -97,6 +101,18 @@ def seed() -> flags.FlagHolder[int]:
 
 def json_output(what: str) -> flags.FlagHolder[bool]:
     return flags.DEFINE_bool("json", False, f"Print {what}.")
+
+
+def host() -> flags.FlagHolder[str]:
+    return flags.DEFINE_string(
+        "host", "127.0.0.1", "The address to listen on. 0.0.0.0 lets other machines in."
+    )
+
+
+def port(default: int) -> flags.FlagHolder[int]:
+    return flags.DEFINE_integer(
+        "port", default, "The port; 0 takes any free one.", lower_bound=0, upper_bound=65535
+    )
 
 
 def optional_path(holder: flags.FlagHolder[str | None]) -> Path | None:

@@ -2,6 +2,7 @@
 
 import functools
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -9,6 +10,7 @@ from pathlib import Path
 
 import hypothesis
 import pytest
+import requests
 
 hypothesis.settings.register_profile(
     "seeded",
@@ -88,3 +90,54 @@ def trained(data, tmp_path_factory):
         return folder
 
     return run_dir
+
+
+class Server:
+    """A `tpgn` command that listens on a free port."""
+
+    secret = "a-secret-for-these-tests"
+
+    def __init__(self, *arguments, env=None, **options):
+        self.process = subprocess.Popen(
+            [
+                sys.executable,
+                "-m",
+                "tpgn_tf.experiments.dispatcher",
+                arguments[0],
+                "--port=0",
+                *arguments[1:],
+            ],
+            stdout=subprocess.PIPE,
+            text=True,
+            env={**os.environ, "TPGN_CAPTCHA_SECRET": self.secret, **(env or {})},
+            **options,
+        )
+        self.url = re.search(r"http://127\.0\.0\.1:\d+", self.process.stdout.readline())[0]
+
+    def post(self, path, **options):
+        return requests.post(self.url + path, timeout=60, **options)
+
+    def get(self, path):
+        return requests.get(self.url + path, timeout=60)
+
+    def verify(self, token):
+        return self.post("/siteverify", data={"secret": self.secret, "response": token})
+
+    def kill(self):
+        self.process.kill()
+        self.process.communicate()
+
+
+@pytest.fixture(scope="module")
+def start():
+    """Starts commands that serve, and ends them after the module's tests."""
+    servers = []
+
+    def run(*arguments, **options):
+        servers.append(Server(*arguments, **options))
+        return servers[-1]
+
+    yield run
+    for server in servers:
+        if server.process.returncode is None:
+            server.kill()

@@ -21,7 +21,7 @@ LEVELS = [
     {"text"},
     {"outputs", "readings", "saved_models"},
     {"archives", "caption", "files", "formats", "progress", "runtime", "settings"}
-    | {"spreadsheet"},
+    | {"spreadsheet", "web_server"},
     {"errors"},
     {"layers"},
 ]

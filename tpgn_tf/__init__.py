@@ -73,12 +73,14 @@ def load(
     model: str | os.PathLike[str] | Sequence[str | os.PathLike[str]] = DEFAULT_MODEL,
     *,
     backbone_path: str | os.PathLike[str] | None = None,
+    precision: str = "auto",
 ) -> Any:
     """Opens a trained model: a captioner as a `Pipeline`, or an `Autoencoder`.
 
     Args:
       model: A bundled model's name, or a run folder. A list of them decodes as one ensemble.
       backbone_path: A local copy of the backbone's weights, for a machine with no network.
+      precision: "auto" runs SigLIP in bfloat16 where that is faster, and "float32" never does.
 
     Raises:
       TpgnError: There is no such model, or it cannot be read.
@@ -86,4 +88,4 @@ def load(
     runtime.start_tensorflow()
     from tpgn_tf.api.pipeline import open_model
 
-    return open_model(model, backbone_path)
+    return open_model(model, backbone_path, precision)

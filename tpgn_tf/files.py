@@ -3,6 +3,7 @@
 import contextlib
 import errno
 import json
+import math
 import os
 import re
 import secrets
@@ -21,6 +22,7 @@ from tpgn_tf.errors import TpgnError, UsageError
 # Karpathy's file for all of COCO, the largest that users bring, has 144 MB.
 MAX_TEXT_BYTES = 2**30
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _MOMENT = 0.25  # Seconds.
 
 
@@ -46,9 +48,9 @@ def read_text(path: Path, encoding: str | None = None) -> str:
         except UnicodeError as error:
             raise TpgnError(f"{path}: not in {encoding} ({error}). {mend}") from None
     else:
-        match = charset_normalizer.from_path(
-            path, cp_isolation=["utf_8", "utf_16", "cp1252"]
-        ).best()
+        # Left to itself, the library takes rare scripts in valid UTF-8 for a garbled Windows-1252.
+        matches = charset_normalizer.from_path(path, threshold=math.inf, cp_isolation=_ENCODINGS)
+        match = min(matches, key=lambda each: each.encoding == "cp1252", default=None)
         if match is None:
             raise TpgnError(f"{path}: not a text file in a known encoding. {mend}")
         text = str(match)

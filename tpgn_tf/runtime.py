@@ -1,14 +1,21 @@
 """Starts TensorFlow with this project's defaults, and without its banner."""
 
 import contextlib
+import functools
 import os
+import shutil
 import sys
 import tempfile
 from collections.abc import Iterator
 
-from tpgn_tf.errors import TpgnError
+from tpgn_tf import progress
+from tpgn_tf.errors import TpgnError, UsageError
 
 BFLOAT16 = "auto_mixed_precision_onednn_bfloat16"
+PRECISIONS = ("auto", "float32")
+PRECISION_HELP = "auto runs SigLIP in bfloat16 on a processor that has it; float32 never does."
+
+names_the_device = False  # A binary sets this.
 
 
 def start_tensorflow(long_job: bool = False) -> None:
@@ -16,7 +23,7 @@ def start_tensorflow(long_job: bool = False) -> None:
 
     Args:
       long_job: Turns oneDNN on, which TensorFlow leaves off on AMD processors. It is faster there,
-        but on some it takes over a minute to set up the convolutions for a small batch.
+        but on some older ones it takes over a minute to set up the convolutions for a small batch.
     """
     backend = os.environ.get("KERAS_BACKEND") or "tensorflow"
     backend = sys.modules["keras"].backend.backend() if "keras" in sys.modules else backend
@@ -28,7 +35,8 @@ def start_tensorflow(long_job: bool = False) -> None:
     os.environ["KERAS_BACKEND"] = backend  # Or ~/.keras/keras.json would decide.
     if "tensorflow" in sys.modules:
         return
-    if long_job:
+    os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")  # Or one process takes it all.
+    if long_job or _has_bfloat16():
         os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
     wants_logs = os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") != "3"
 
@@ -48,6 +56,43 @@ def start_tensorflow(long_job: bool = False) -> None:
             stderr.write(banner.read())
         else:
             tf.get_logger().setLevel("ERROR")
+    if names_the_device:
+        _name_the_device()
+
+
+def lowers(precision: str) -> bool:
+    """Whether bfloat16 is allowed, and is the faster here. TensorFlow must have started."""
+    if precision not in PRECISIONS:
+        raise UsageError(f"`precision` is {precision!r}. It must be {' or '.join(PRECISIONS)}.")
+    import tensorflow as tf
+    from tensorflow.python.util import _pywrap_util_port  # Nothing public tells if oneDNN is on.
+
+    usable = _has_bfloat16() and _pywrap_util_port.IsMklEnabled()
+    return precision == "auto" and usable and not tf.config.get_visible_devices("GPU")
+
+
+@functools.cache
+def _has_bfloat16() -> bool:
+    """Whether the processor multiplies in it. Only Linux on x86 is asked."""
+    with contextlib.suppress(OSError), open("/proc/cpuinfo") as lines:
+        flags = next((line.split() for line in lines if line.startswith("flags")), ())
+        return not {"avx512_bf16", "amx_bf16"}.isdisjoint(flags)
+    return False
+
+
+def _name_the_device() -> None:
+    import tensorflow as tf
+
+    if gpus := tf.config.get_visible_devices("GPU"):
+        details = map(tf.config.experimental.get_device_details, gpus)
+        progress.say(f"Running on {', '.join(d.get('device_name', 'a GPU') for d in details)}.")
+        return
+    progress.say("Running on the CPU.")
+    if shutil.which("nvidia-smi") and "CUDA_VISIBLE_DEVICES" not in os.environ:
+        progress.warn(
+            "TensorFlow finds no GPU, though NVIDIA's driver is here. On Linux, install this "
+            "package's gpu extra. TF_CPP_MIN_LOG_LEVEL=0 shows what is missing."
+        )
 
 
 @contextlib.contextmanager

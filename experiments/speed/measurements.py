@@ -10,18 +10,20 @@ import numpy as np
 import tensorflow as tf
 from PIL import Image
 
-from tpgn_tf.data import order
+import tpgn_tf
+from tpgn_tf import runtime
 from tpgn_tf.data.dataset import Dataset
 from tpgn_tf.data.features.extraction import extract
 from tpgn_tf.decoding.decoder import Decoder
 from tpgn_tf.decoding.options import DecodingOptions
 from tpgn_tf.experiments.speed.literal import LiteralUnbind
-from tpgn_tf.experiments.speed.timing import rate
+from tpgn_tf.experiments.speed.timing import SAMPLE_PHOTOS, rate, spread_batches
 from tpgn_tf.grammar.rules import Grammar
 from tpgn_tf.models import registry, storage
 from tpgn_tf.models.rrnn.tree_examples import trees_of
 from tpgn_tf.models.spec import ModelSpec
 from tpgn_tf.models.tpgn.config import TPGNConfig
+from tpgn_tf.saved_models import BEST_MODEL
 from tpgn_tf.text.vocabulary import END, PAD
 from tpgn_tf.training.config import TrainConfig
 from tpgn_tf.training.step import TrainStep
@@ -31,7 +33,6 @@ from tpgn_tf.word_vectors.record import WordVectors
 from tpgn_tf.word_vectors.tables import FITTED_WIDTH
 
 _MATRIX_SIDE = 3072
-_SAMPLE_PHOTOS = 2000
 
 
 def step_flops(d: int, embedding: int, vocabulary: int, words: int, distinct: int) -> int:
@@ -56,7 +57,7 @@ def captioner(name: str, data_dir: Path, repeats: int, d: int) -> dict[str, Any]
     vectors = WordVectors(FITTED_WIDTH + TPGNConfig.context_width)
     spec = ModelSpec(config, dataset.vocabulary, dataset.backbone, width, vectors)
     model = storage.create(spec)
-    photos = dataset.split("train")[:_SAMPLE_PHOTOS]
+    photos = dataset.split("train")[:SAMPLE_PHOTOS]
     examples = model.examples(dataset.features, photos)
     # The literal form is so slow that it gets only the batch of median length.
     train, batches = _training(
@@ -96,7 +97,7 @@ def trees(data_dir: Path, repeats: int) -> dict[str, Any]:
     model = storage.create(
         ModelSpec(config, dataset.vocabulary, dataset.backbone, width, None, grammar)
     )
-    examples = model.examples(dataset.features, photos[:_SAMPLE_PHOTOS])
+    examples = model.examples(dataset.features, photos[:SAMPLE_PHOTOS])
     return {
         "batched": _training(model, examples, TrainConfig.batch_size, 8, repeats)[0],
         "one_at_a_time": _training(model, examples, 1, 64, repeats)[0],
@@ -104,13 +105,26 @@ def trees(data_dir: Path, repeats: int) -> dict[str, Any]:
 
 
 def backbone(name: str, repeats: int) -> dict[str, Any]:
-    """Photos a second from the bytes of 640×480 JPEGs, decoding and resizing included."""
-    network, buffer = Backbone(catalogue.resolve(name)), io.BytesIO()
+    """Photos a second from the bytes of 640×480 JPEGs: to features, and SigLIP's to captions."""
+    buffer, count = io.BytesIO(), 32
     noise = np.random.default_rng(0).integers(256, size=(120, 160, 3), dtype=np.uint8)
     Image.fromarray(noise).resize((640, 480)).save(buffer, "JPEG", quality=90)
-    count = 32 if name == "resnet50" else 16
-    photos = [buffer.getvalue()] * count
-    return {"photos": rate(lambda: list(extract(network, photos)), count, repeats)}
+    photos, spec, lowers = (
+        [buffer.getvalue()] * count,
+        catalogue.resolve(name),
+        runtime.lowers("auto"),
+    )
+
+    def features(bfloat16: bool) -> dict[str, float]:
+        network = Backbone(spec, None, bfloat16)
+        return rate(lambda: list(extract(network, photos)), count, repeats)
+
+    results = {name: features(lowers)}
+    if name == "siglip":
+        results |= {"siglip_float32": features(False)} if lowers else {}
+        model = tpgn_tf.load(BEST_MODEL)
+        results["siglip_to_captions"] = rate(lambda: model.caption_all(photos), count, repeats)
+    return results
 
 
 def _training(
@@ -118,10 +132,7 @@ def _training(
 ) -> tuple[dict[str, float], list[np.ndarray]]:
     """Captions a second over `count` of an epoch's batches, evenly spread from short to long."""
     lengths = examples.words.lengths
-    epoch = order.epoch_batches(lengths, batch_size, seed=0, epoch=0)
-    epoch = [batch for batch in epoch if len(batch) == batch_size] or epoch
-    epoch.sort(key=lambda batch: lengths[batch].max())
-    batches = [epoch[int((index + 0.5) / count * len(epoch))] for index in range(count)]
+    batches = spread_batches(lengths, batch_size, count)
     step = TrainStep(
         model, TrainConfig(), tf.distribute.get_strategy(), lengths.mean() * batch_size
     )

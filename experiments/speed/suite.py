@@ -4,6 +4,7 @@ That gives each its own peak memory.
 """
 
 import concurrent.futures
+import importlib.util
 import multiprocessing
 from collections.abc import Sequence
 from pathlib import Path
@@ -32,9 +33,16 @@ def run(data_dir: Path, backbones: Sequence[str], repeats: int, d: int) -> dict[
     for name in backbones:
         try:
             results, peaks[name] = _isolated(name, "backbone", name, repeats)
-            rates["photos_per_s"][name] = results["photos"]
+            rates["photos_per_s"] |= results
         except TpgnError as error:
             skipped[name] = progress.reword(str(error))
+    if importlib.util.find_spec("torch"):
+        results, _ = _isolated("PyTorch's LSTM", "pytorch.lstm", data_dir, repeats)
+        rates["train_captions_per_s"] |= results
+        if "siglip" in rates["photos_per_s"]:
+            rates["photos_per_s"] |= _isolated("PyTorch's SigLIP", "pytorch.siglip", repeats)[0]
+    else:
+        skipped["pytorch"] = "it is not installed."
 
     medians = {figure: {k: r["median"] for k, r in row.items()} for figure, row in rates.items()}
     spread = {f: {k: [r["min"], r["max"]] for k, r in row.items()} for f, row in rates.items()}
@@ -56,7 +64,8 @@ def _isolated(title: str, measurement: str, *arguments: Any) -> tuple[dict[str, 
 
 
 def _measure(measurement: str, *arguments: Any) -> tuple[dict[str, Any], float]:
-    runtime.start_tensorflow(long_job=True)
-    from tpgn_tf.experiments.speed import measurements
-
-    return getattr(measurements, measurement)(*arguments), timing.peak_megabytes()
+    peer, _, name = measurement.rpartition(".")
+    if not peer:
+        runtime.start_tensorflow(long_job=True)
+    module = importlib.import_module(f"tpgn_tf.experiments.speed.{peer or 'measurements'}")
+    return getattr(module, name)(*arguments), timing.peak_megabytes()

@@ -1,14 +1,10 @@
-import os
-import re
 import shutil
 import socket
 import subprocess
-import sys
 import time
 
 import pytest
 import redis
-import requests
 
 from tests.captcha import scenes
 from tpgn_tf.captcha.pool.pool import Pool
@@ -39,49 +35,6 @@ def describe(pool):
     """Looks at a photo's bytes, and describes it as a person would."""
     indexes = {pool.path(photo).read_bytes(): i for i, photo in enumerate(pool.photos)}
     return lambda content: scenes.answer(indexes[content])
-
-
-class Server:
-    """A `tpgn` command that listens on a free port."""
-
-    secret = "a-secret-for-these-tests"
-
-    def __init__(self, *arguments):
-        self.process = subprocess.Popen(
-            [sys.executable, "-m", "tpgn_tf.experiments.dispatcher", *arguments, "--port=0"],
-            stdout=subprocess.PIPE,
-            text=True,
-            env={**os.environ, "TPGN_CAPTCHA_SECRET": self.secret},
-        )
-        self.url = re.search(r"http://127\.0\.0\.1:\d+", self.process.stdout.readline())[0]
-
-    def post(self, path, **options):
-        return requests.post(self.url + path, timeout=60, **options)
-
-    def get(self, path):
-        return requests.get(self.url + path, timeout=60)
-
-    def verify(self, token):
-        return self.post("/siteverify", data={"secret": self.secret, "response": token})
-
-    def kill(self):
-        self.process.kill()
-        self.process.communicate()
-
-
-@pytest.fixture(scope="module")
-def start():
-    """Starts commands that serve, and ends them after the module's tests."""
-    servers = []
-
-    def run(*arguments):
-        servers.append(Server(*arguments))
-        return servers[-1]
-
-    yield run
-    for server in servers:
-        if server.process.returncode is None:
-            server.kill()
 
 
 class RedisServer:

@@ -8,46 +8,10 @@ import hypothesis.strategies as st
 import pytest
 
 from tests.captcha import scenes
+from tests.captcha.site import SECRET, SHOP, Site
 from tpgn_tf import TpgnError
-from tpgn_tf.captcha.grading.attempts import AttemptRule
-from tpgn_tf.captcha.grading.rank_grader import RankGrader
-from tpgn_tf.captcha.server import api, sqlite_store
-from tpgn_tf.captcha.server.challenges import Challenges
+from tpgn_tf.captcha.server import sqlite_store
 from tpgn_tf.captcha.visitors import Visitors
-
-SECRET = "sésame"
-SHOP = "https://shop.example"
-
-
-class Site:
-    """The app, on a clock that tests move."""
-
-    def __init__(self, pool, describe, folder, rate_limit=0):
-        self.now, self._describe, self.replies = 0, describe, []
-        store = sqlite_store.SqliteStore(folder / "state.sqlite", lambda: self.now)
-        grader = RankGrader(pool.references, pool.shown, pool.top_share)
-        challenges = Challenges(pool, grader, store, AttemptRule(), rate_limit)
-        visitors = Visitors(["HTTPS://Shop.example:443/"], ["10.0.0.0/8"])
-        app = api.create_app(challenges, SECRET, visitors)
-        app.after_request(lambda response: self.replies.append(response) or response)
-        self.client = app.test_client()
-
-    def issue(self, **options):
-        return self.client.post("/v1/challenges", **options)
-
-    def answer(self, challenge, text, **fields):
-        path = f"/v1/challenges/{challenge['id']}/answer"
-        return self.client.post(path, json={"answer": text, **fields})
-
-    def play(self, *good, **options):
-        reply = challenge = self.issue(**options).json
-        for right in good:
-            text = self._describe(self.client.get(reply["image_url"]).data)
-            reply = self.answer(challenge, text if right else scenes.WRONG).json
-        return reply
-
-    def verify(self, token, secret=SECRET):
-        return self.client.post("/siteverify", data={"secret": secret, "response": token})
 
 
 @pytest.fixture
@@ -167,7 +131,7 @@ def test_only_allowed_origins_get_challenges(site):
 def test_the_rate_limit_believes_only_trusted_proxies(
     pool, describe, tmp_path, first, second, same
 ):
-    site = Site(pool, describe, tmp_path, rate_limit=2)
+    site = Site(pool, describe, tmp_path, rate=2)
 
     def issue(peer, forwarded):
         return site.issue(
@@ -193,8 +157,11 @@ def test_a_locked_database_fails_closed(pool, describe, tmp_path, monkeypatch):
     with contextlib.closing(sqlite3.connect(tmp_path / "state.sqlite")) as other:
         other.execute("BEGIN EXCLUSIVE")
         replies = site.verify(token), site.issue(), site.client.get("/healthz")
-    assert [reply.status_code for reply in replies] == [503] * 3
-    assert replies[0].json["success"] is False
+    assert [reply.status_code for reply in replies] == [200, 503, 503]
+    assert (replies[0].json["success"], replies[0].json["error-codes"]) == (
+        False,
+        ["internal-error"],
+    )
     assert site.verify(token).json["success"]
 
 
@@ -202,13 +169,15 @@ def test_the_demo_shows_a_name_as_text(site):
     fields = {"name": '"><b>Ada', "tpgn-captcha-response": site.play(1, 1)["token"]}
     page = site.client.post("/", data=fields).text
     assert "Accepted" in page and "<b>" not in page
-    assert "timeout-or-duplicate" in site.client.post("/", data=fields).text
+    assert "was used before" in site.client.post("/", data=fields).text
 
 
 def test_no_request_breaks_the_server_or_earns_a_token(site):
     text = st.text(st.characters(), max_size=600)
     value = text | st.integers() | st.floats() | st.none() | st.lists(st.booleans())
-    names = st.sampled_from(["answer", "step", "secret", "response"])
+    names = st.sampled_from(
+        ["answer", "step", "secret", "response", "request_id", "proof", "idempotency_key"]
+    )
 
     @hypothesis.given(st.dictionaries(names, value), st.binary(), text)
     @hypothesis.example({"secret": "\ud800", "answer": "a b c d \ud800"}, b"[" * 16000, "\0")
@@ -224,3 +193,32 @@ def test_no_request_breaks_the_server_or_earns_a_token(site):
                 assert "token" not in reply.json and not reply.json.get("success")
 
     send()
+
+
+@pytest.mark.parametrize("path", ["/siteverify", "/recaptcha/api/siteverify"])
+@pytest.mark.parametrize("method", ["GET", "POST"])
+def test_siteverify_takes_a_query_string(site, path, method):
+    query = {"secret": SECRET, "response": site.play(1, 1)["token"]}
+    replies = [site.client.open(path, method=method, query_string=query) for _ in range(2)]
+    assert [reply.json["success"] for reply in replies] == [True, False]
+
+
+def test_only_the_same_idempotency_key_verifies_a_token_again(site):
+    fields = {"secret": SECRET, "response": site.play(1, 1, json={"action": "join"})["token"]}
+    replies = [
+        site.client.post("/turnstile/v0/siteverify", json=fields | {"idempotency_key": key}).json
+        for key in ("a", "a", "b", "")
+    ]
+    assert replies[0] == replies[1] and replies[0]["action"] == "join"
+    assert [reply["success"] for reply in replies] == [True, True, False, False]
+
+
+def test_a_repeated_request_gets_its_reply_again_and_no_second_token(site, describe):
+    reply = challenge = site.issue().json
+    for step in (1, 2):
+        text, fields = describe(site.client.get(reply["image_url"]).data), {"step": step}
+        reply, again = (
+            site.answer(challenge, text, request_id=f"r{step}", **fields).json for _ in "12"
+        )
+        assert reply | {"expires_in": 0} == again | {"expires_in": 0}
+    assert [site.verify(each["token"]).json["success"] for each in (reply, again)] == [True, False]

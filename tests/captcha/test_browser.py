@@ -1,5 +1,6 @@
 """The pages in headless Chromium."""
 
+import json
 import threading
 
 import flask
@@ -9,6 +10,8 @@ from playwright.sync_api import expect
 from werkzeug.serving import make_server
 
 from tests.captcha import scenes
+from tpgn_tf.captcha.server.alarm import Alarm
+from tpgn_tf.captcha.server.sqlite_store import SqliteStore
 from tpgn_tf.data.captions.reader import read_captions
 
 expect.set_options(timeout=30_000)
@@ -42,6 +45,9 @@ def shop():
             return "Welcome to the shop"
         return f"<form method=post>{form.csrf_token()}{form.captcha()}<button>Join</button></form>"
 
+    app.get("/page", endpoint="page")(lambda: app.config["PAGE"])
+    app.post("/page", endpoint="posted")(lambda: flask.request.form.to_dict())
+
     @app.get("/others")
     def others():
         return f"""<script>function done(token) {{ document.title = token }}</script>
@@ -62,6 +68,7 @@ def server(start, pool, shop, tmp_path_factory):
         f"--pool_dir={pool.folder}",
         f"--store={tmp_path_factory.mktemp('store') / 'state.sqlite'}",
         f"--allowed_origins=http://127.0.0.1:{shop.port}",
+        "--rate_limit=0",
         "--alternative_url=mailto:help@shop.example",
     )
     shop.app.config.update(
@@ -104,10 +111,13 @@ def test_the_demo_is_failed(page, server):
     page.goto(server.url)
     page.get_by_role("button", name="Start").click()
     type_answers(page, lambda _: scenes.WRONG)
+    expect(page.get_by_text("did not match")).to_be_focused()
+    page.keyboard.press("Enter")
     expect(page.get_by_text("did not match")).to_be_visible()
+    page.keyboard.press("Tab")
     expect(page.get_by_role("button", name="Try again")).to_be_focused()
     page.get_by_role("button", name="Sign up").click()
-    expect(page.get_by_text("Rejected (missing-input-response)")).to_be_visible()
+    expect(page.get_by_text("Rejected: the check has not been done")).to_be_visible()
 
 
 def test_a_token_and_a_challenge_expire_and_an_outage_loses_no_typing(page, server, describe):
@@ -168,3 +178,179 @@ def test_a_team_describes_photos(page, start, tmp_path):
     page.get_by_role("button", name="Skip").click()
     expect(page.get_by_text("You have seen every photo")).to_be_visible()
     assert [p.captions for p in read_captions([captions])] == [["Blurred patches of many colours"]]
+
+
+def visit(page, shop, html):
+    shop.app.config["PAGE"] = f"<!doctype html><form id=form method=post>{html}</form>"
+    page.goto(f"http://127.0.0.1:{shop.port}/page")
+
+
+def posted(page):
+    return json.loads(page.locator("pre").inner_text())
+
+
+VENDORS = [
+    ("grecaptcha", "g-recaptcha", "/recaptcha/api.js"),
+    ("hcaptcha", "h-captcha", "/1/api.js"),
+    ("turnstile", "cf-turnstile", "/turnstile/v0/api.js"),
+]
+
+
+@pytest.mark.parametrize(("name", "kind", "path"), VENDORS)
+def test_a_page_that_renders_reads_and_resets_for_itself(
+    page, server, shop, describe, name, kind, path
+):
+    target = {"grecaptcha": "'box'", "hcaptcha": "box", "turnstile": "'#box'"}[name]
+    visit(
+        page,
+        shop,
+        f"""<div id=box></div><div class={kind}></div><script>
+        const options = {{callback: token => document.title = token}}
+        function loaded() {{ {name}.ready(() => widget = {name}.render({target}, options)) }}
+        </script><script src="{server.url}{path}?onload=loaded&render=explicit" async></script>""",
+    )
+    page.get_by_role("button", name="Start").click()  # There is only one.
+    type_answers(page, describe)
+    expect(page.get_by_text("The check is complete")).to_be_visible()
+    expect(page.locator(f"#{kind}-response")).to_have_value(token := page.title())
+    assert page.evaluate(f"[{name}.getResponse(), {name}.getResponse(widget)]") == [token] * 2
+    assert page.evaluate(f"{name}.reset(widget), {name}.getResponse(widget)") == ""
+    assert page.evaluate(f"{name}.remove(widget), box.childElementCount") == 0
+    assert server.verify(token).json()["success"]
+
+
+@pytest.mark.parametrize(("name", "kind", "path"), VENDORS)
+@pytest.mark.parametrize("form", ["implicit", "button", "invisible"])
+def test_a_vendors_form_posts_a_good_token(page, server, shop, describe, name, kind, path, form):
+    own = f"class={kind} data-sitekey=unused data-action=join"
+    html = {
+        "implicit": f"<div {own}></div><button>Join</button>",
+        "button": f"<button {own} data-callback=done>Join</button>",
+        "invisible": f"""<div {own} data-callback=done data-size=invisible></div>
+            <button onclick="{name}.execute(); return false">Join</button>""",
+    }[form]
+    done = "<script>function done() { form.submit() }</script>"
+    visit(page, shop, f'{html}{done}<script src="{server.url}{path}" defer></script>')
+    page.get_by_role("button", name="Start" if form == "implicit" else "Join").click()
+    type_answers(page, describe)
+    if form == "implicit":
+        expect(page.get_by_text("The check is complete")).to_be_visible()
+        page.get_by_role("button", name="Join").click()
+    assert server.verify(posted(page)[f"{kind}-response"]).json()["action"] == "join"
+
+
+def test_a_button_with_no_callback_submits_and_its_dialog_can_be_cancelled(
+    page, server, shop, describe
+):
+    button = "<button class=g-recaptcha name=go value=1>Join</button>"
+    visit(page, shop, f'{button}<script src="{server.url}/api.js"></script>')
+    page.get_by_role("button", name="Join").click()
+    page.get_by_role("button", name="Cancel").click()
+    page.get_by_role("button", name="Join").click()
+    type_answers(page, describe)
+    assert posted(page)["go"] == "1" and posted(page)["g-recaptcha-response"]
+
+
+def test_recaptcha_v3s_promise(page, server, shop, describe):
+    ask = "grecaptcha.execute('key', {action: 'join'}).then(token => document.title = token)"
+    visit(page, shop, f'<script src="{server.url}/api.js?render=key"></script>')
+    page.evaluate(f"grecaptcha.ready(() => {ask})")
+    type_answers(page, describe)
+    page.wait_for_function("document.title")
+    assert server.verify(page.title()).json()["score"] == 1
+
+
+def test_a_reply_that_is_lost_comes_again(page, server, describe):
+    page.goto(server.url)
+    page.get_by_role("button", name="Start").click()
+    for step in (1, 2):
+        page.route("**/answer", lambda route: (route.fetch(), route.abort()), times=1)
+        type_answers(page, describe, steps=[step])
+        expect(page.get_by_text("Send it again")).to_be_visible()
+        page.keyboard.press("Enter")
+    expect(page.get_by_text("The check is complete")).to_be_visible()
+    assert server.verify(page.evaluate("tpgnCaptcha.getResponse()")).json()["success"]
+
+
+def test_a_photo_that_stalls_can_be_asked_for_again(page, server):
+    page.clock.install()
+    page.goto(server.url)
+    stalled = []
+    page.route("**/photos/1", lambda route: stalled.append(route), times=1)
+    with page.expect_request("**/photos/1"):
+        page.get_by_role("button", name="Start").click()
+    page.clock.fast_forward(20_000)
+    expect(page.get_by_text("The photo did not arrive")).to_be_visible()
+    page.get_by_role("button", name="Try again").click()
+    expect(page.get_by_text("Photo 1 of")).to_be_visible()
+
+
+def test_a_server_that_is_down_is_said_to_be(page, server, shop):
+    page.route("**/api.js", lambda route: route.abort(), times=1)
+    page.goto(server.url)
+    expect(page.get_by_text("The check has not loaded")).to_be_visible()
+    page.route("**/v1/**", lambda route: route.abort())
+    script = f'<script>oops=e=>document.title=e</script><script src="{server.url}/api.js"></script>'
+    visit(page, shop, f"<div class=g-recaptcha data-error-callback=oops></div>{script}")
+    page.get_by_role("button", name="Start").click()
+    expect(page.get_by_text("not available")).to_be_visible()
+    expect(page).to_have_title("unavailable")
+
+
+@pytest.mark.parametrize("width", [320, 1280])
+@pytest.mark.parametrize("box", ["width: 240px", "width: 304px; height: 78px"])
+def test_the_widget_keeps_inside_its_box_and_off_the_forms_button(page, server, shop, box, width):
+    page.set_viewport_size({"width": width, "height": 800})
+    html = f'<div id=box style="{box}"><div class=g-recaptcha></div></div><button>Join</button>'
+    visit(page, shop, f'{html}<script src="{server.url}/api.js"></script>')
+    for button in ("Start", "Other photos"):
+        page.get_by_role("button", name="Join").click(trial=True)
+        own, join = (
+            page.get_by_role(*r[:1], name=r[1]).bounding_box()
+            for r in [("group", "Check"), ("button", "Join")]
+        )
+        assert own["y"] + own["height"] <= join["y"] + 1
+        assert page.evaluate("box.scrollWidth <= box.clientWidth")
+        page.get_by_role("button", name=button).click()
+        expect(page.get_by_text("Photo 1 of")).to_be_visible()
+
+
+def test_under_an_alarm_the_widget_does_the_work(page, start, pool, describe, tmp_path):
+    Alarm(SqliteStore(tmp_path / "state.sqlite")).excess(110)
+    flags = f"--pool_dir={pool.folder}", f"--store={tmp_path / 'state.sqlite'}", "--max_work=100"
+    page.goto(start("captcha_serve", *flags, "--renew").url)
+    with page.expect_response("**/challenges") as issued:
+        page.get_by_role("button", name="Start").click()
+    assert issued.value.json()["work"]["one_in"] > 1
+    expect(page.get_by_text("may keep your words")).to_be_visible()
+    type_answers(page, describe)
+    expect(page.get_by_text("The check is complete")).to_be_visible()
+
+
+def test_no_description_is_lost_to_a_second_tab_a_restart_or_a_removed_photo(page, start, tmp_path):
+    photos, captions = scenes.write_photos(tmp_path / "photos", [0]), tmp_path / "captions.csv"
+    command = "captcha_collect", f"--images={photos}", f"--captions={captions}"
+    server, texts = (
+        start(*command),
+        ["-5 degrees; +2 people in snow", "Two people stand in the snow"],
+    )
+    tabs = [page, page.context.new_page(), page.context.new_page()]
+    for tab in tabs:
+        tab.goto(server.url)
+
+    def send(tab, text, reply):
+        tab.get_by_label("Describe this photo").fill(text)
+        tab.get_by_role("button", name="Save").click()
+        expect(tab.get_by_text(reply)).to_be_visible()
+
+    send(page, "snow", "Use 5 words or more")
+    send(page, texts[0], "You have written 1")
+    page.go_back()
+    expect(page.get_by_role("heading", name="Describe photos")).to_be_visible()
+    server.kill()
+    send(tabs[1], texts[1], "the server does not answer")
+    start(*command, f"--port={server.url.rpartition(':')[2]}")
+    send(tabs[1], texts[1], "as a further description")
+    (photos / scenes.name(0)).unlink()
+    send(tabs[2], "A third view of the snow", "has been removed")
+    assert read_captions([captions])[0].captions == texts

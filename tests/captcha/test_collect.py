@@ -61,7 +61,7 @@ def test_bad_requests_save_nothing(folder, tmp_path):
     short = client.post("/", data={**fields, "caption": '"><b>dog'})
     assert short.status_code == 422 and "&lt;b&gt;dog" in short.text
     assert client.post("/", data={**fields, "caption": "dog " * 126}).status_code == 422
-    assert client.post("/", data={**fields, "photo": scenes.name(0)}).status_code == 400
+    assert client.post("/", data={**fields, "photo": scenes.name(0)}).status_code == 410
     assert (
         client.post("/", data=fields, headers={"Origin": "http://other.example"}).status_code == 403
     )
@@ -85,7 +85,8 @@ def test_no_cell_is_a_formula_and_edits_are_kept(folder, tmp_path):
     collection.add("=1+1.jpg", "= @SUM(A1) dogs;=2")
     with path.open(encoding="utf-8", newline="") as file:
         rows = list(csv.reader(file))
-    assert rows[1:] == [[scenes.name(1), "A naïve edit"], ["./=1+1.jpg", "SUM(A1) dogs;2"]]
+    assert rows[1:] == [[scenes.name(1), "A naïve edit"], ["'=1+1.jpg", "'= @SUM(A1) dogs;'=2"]]
+    assert described(path)["=1+1.jpg"] == ["= @SUM(A1) dogs;=2"]
     assert PhotoCollection([folder], path).counts["=1+1.jpg"] == 1
 
 
@@ -99,10 +100,26 @@ def test_a_file_of_another_layout_is_left_alone(folder, tmp_path, file):
 def test_any_description_is_read_back(folder, tmp_path):
     @hypothesis.given(st.text(), st.sampled_from(["c.csv", "c.tsv", "c.jsonl"]))
     def round_trip(text, file):
-        hypothesis.assume(";" not in text)
         (tmp_path / file).unlink(missing_ok=True)
         caption = f"a dog {text} runs in a field"
         PhotoCollection([folder], tmp_path / file).add(scenes.name(0), caption)
         assert described(tmp_path / file) == {scenes.name(0): [clean_caption(caption)]}
 
     round_trip()
+
+
+def test_the_link_and_each_persons_progress_outlast_a_restart(folder, tmp_path):
+    key = (collection := PhotoCollection([folder], tmp_path / "c.csv")).team.key
+    client = collect_page.create_app(collection, key).test_client()
+    fields = {"photo": handle(client, f"/{key}/"), "caption": SENTENCE}
+    client.post(f"/{key}/", data=fields)
+    cookie, collection = (
+        client.get_cookie("tpgn_describer").value,
+        PhotoCollection([folder], tmp_path / "c.csv"),
+    )
+    client = collect_page.create_app(collection, collection.team.key).test_client()
+    client.set_cookie("tpgn_describer", cookie)
+    assert "You have written 1" in client.get(f"/{key}/").text
+    assert fields["photo"] not in {handle(client, f"/{key}/") for _ in range(20)}
+    lost = client.post("/old-link/", data={"caption": "my <own> words"})
+    assert lost.status_code == 404 and "my &lt;own&gt; words" in lost.text

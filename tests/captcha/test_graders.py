@@ -5,6 +5,7 @@ import sys
 
 import hypothesis
 import hypothesis.strategies as st
+import numpy as np
 import pytest
 
 from tests.captcha import scenes
@@ -133,3 +134,13 @@ def test_one_java_serves_many_answers_and_another_follows_its_death(tmp_path, mo
         assert (tmp_path / "starts").read_text() == "x"
         scorer.scores(["fine"], [["fine"]])
     assert (tmp_path / "starts").read_text() == "xx"
+
+
+def test_grading_in_bulk_gives_the_same_verdicts():
+    random = np.random.default_rng(0)
+    words = random.zipf(1.3, (5000, 3, 8)) % 3000
+    references = [[" ".join(f"w{word}" for word in text) for text in photo] for photo in words]
+    answers = [" ".join(photo[0].split()[: 1 + at % 3]) for at, photo in enumerate(references)]
+    grader, photos = RankGrader(references, range(5000), 0.02), list(range(5000))
+    exact = grader.passes(photos, answers)
+    assert 0.1 < exact.mean() < 0.9 and (grader.passes_in_bulk(photos, answers) == exact).all()

@@ -133,7 +133,7 @@ def test_a_misspelt_exclusion_is_an_error(tmp_path):
 
 def test_a_later_format_is_refused(pool, tmp_path):
     content = json.loads((pool.folder / "pool.json").read_text())
-    (tmp_path / "pool.json").write_text(json.dumps({**content, "format_version": 2}))
+    (tmp_path / "pool.json").write_text(json.dumps({**content, "format_version": 3}))
     with pytest.raises(TpgnError, match="Upgrade tpgn-tf"):
         Pool.open(tmp_path)
 

@@ -1,13 +1,26 @@
 """The real server, in processes of its own."""
 
 import concurrent.futures
+import contextlib
 import http.client
+import importlib.metadata
+import os
+import resource
 import socket
+import ssl
+import subprocess
+import sys
 import threading
+from pathlib import Path
 
 import flask
 import flask_wtf
 import pytest
+import trustme
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+from werkzeug.middleware.http_proxy import ProxyMiddleware
+from werkzeug.serving import make_server
 
 from tests.captcha import scenes
 
@@ -91,8 +104,8 @@ def test_with_redis_down_it_fails_closed_and_then_recovers(serve, describe, redi
 
     redis_server.stop()
     replies = server.verify(token), server.post(path, json=body), server.post("/v1/challenges")
-    assert [reply.status_code for reply in replies] == [503] * 3
-    assert replies[0].json()["success"] is False
+    assert [reply.status_code for reply in replies] == [200, 503, 503]
+    assert replies[0].json()["error-codes"] == ["internal-error"]
 
     redis_server.start()
     assert server.verify(earn_token(server, describe)).json()["success"]
@@ -132,3 +145,74 @@ def test_it_needs_a_secret_and_a_free_port_and_no_tensorflow(tpgn, pool):
         result = tpgn(*arguments, status=1, env=env)
     assert "Choose another --port" in result.stderr and "short enough to guess" in result.stderr
     assert "flask" in result.stderr and "tensorflow" not in result.stderr
+
+
+@pytest.mark.parametrize(("open_files", "idle"), [(128, 300), (4096, 905)])
+def test_idle_connections_shut_nobody_out(start, pool, tmp_path, capfd, open_files, idle):
+    hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (min(hard, 4096), hard))
+    server = start(
+        "captcha_serve",
+        f"--pool_dir={pool.folder}",
+        f"--store={tmp_path / 'state.sqlite'}",
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (min(hard, open_files),) * 2),
+    )
+    address = "127.0.0.1", int(server.url.rpartition(":")[2])
+    with contextlib.ExitStack() as stack:
+        held = [stack.enter_context(socket.create_connection(address, 20)) for _ in range(idle)]
+        assert server.post("/v1/challenges").ok
+        assert held[0].recv(1) == b""  # It made way, and did not time out: the last is still open.
+        held[-1].sendall(b"GET /healthz HTTP/1.0\r\n\r\n")
+        assert b"200 OK" in held[-1].recv(100)
+    assert "Traceback" not in capfd.readouterr().err
+
+
+def test_django_recaptcha_needs_only_its_domain(server, describe, tmp_path):
+    """It insists on HTTPS, so a TLS proxy stands in front, as it would on a real site."""
+    authority = trustme.CA()
+    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+    authority.issue_cert("127.0.0.1").configure_cert(tls := ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER))
+    forward = ProxyMiddleware(None, {"/recaptcha": {"target": server.url}})
+    proxy = make_server("127.0.0.1", 0, forward, ssl_context=tls)
+    threading.Thread(target=proxy.serve_forever, daemon=True).start()
+    script = f"""if True:
+        import sys, django, django.conf
+        django.conf.settings.configure(
+            INSTALLED_APPS=["django_recaptcha"],
+            RECAPTCHA_DOMAIN="127.0.0.1:{proxy.port}",
+            RECAPTCHA_PUBLIC_KEY="unused",
+            RECAPTCHA_PRIVATE_KEY="{server.secret}",
+        )
+        django.setup()
+        from django_recaptcha.fields import ReCaptchaField
+        form = type("SignUp", (django.forms.Form,), {{"captcha": ReCaptchaField()}})
+        print([form({{"g-recaptcha-response": sys.argv[1]}}).is_valid() for _ in range(2)])"""
+    env = os.environ | {"SSL_CERT_FILE": str(tmp_path / "ca.pem"), "no_proxy": "*"}
+    command = [sys.executable, "-c", script, earn_token(server, describe)]
+    assert subprocess.check_output(command, env=env, text=True).strip() == "[True, False]"
+    proxy.shutdown()
+
+
+def test_the_captchas_own_requirements_are_all_that_its_server_imports(start, pool, tmp_path):
+    """Every other installed package is made to look absent."""
+    setup = "import runpy, setuptools as s; s.setup = lambda **k: print(*k['install_requires'])"
+    command = [sys.executable, "-c", f"{setup}; runpy.run_path('setup.py')"]
+    root, env = Path(__file__).parents[2], os.environ | {"TPGN_ONLY": "captcha"}
+    wanted, allowed = (
+        subprocess.check_output(command, cwd=root, env=env, text=True).split(),
+        set(),
+    )
+    while wanted:
+        need = Requirement(wanted.pop().strip())
+        if (not need.marker or need.marker.evaluate({"extra": ""})) and need.name not in allowed:
+            allowed.add(need.name)
+            wanted += importlib.metadata.requires(need.name) or []
+    allowed = {canonicalize_name(name) for name in [*allowed, "tpgn-tf"]}
+    owners = importlib.metadata.packages_distributions().items()
+    absent = [m for m, names in owners if allowed.isdisjoint(map(canonicalize_name, names))]
+    assert {"tensorflow", "keras", "sklearn"} <= set(absent)
+    blocker = f"import sys; sys.modules.update(dict.fromkeys({absent!r}))"
+    (tmp_path / "sitecustomize.py").write_text(blocker)
+    flags = f"--pool_dir={pool.folder}", f"--store={tmp_path / 'state.sqlite'}", "--renew"
+    server = start("captcha_serve", *flags, env={"PYTHONPATH": str(tmp_path)})
+    assert server.post("/v1/challenges").ok and server.get("/metrics").ok and server.get("/").ok

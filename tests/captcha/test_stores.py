@@ -75,3 +75,15 @@ def test_a_bad_redis_url_is_refused_without_its_password(url):
     with pytest.raises(TpgnError, match="not a Redis URL") as caught:
         RedisStore(url)
     assert "hunter2" not in str(caught.value)
+
+
+def test_a_debt_stops_at_its_limit_and_at_zero(store):
+    debts = [store.owe("key", seconds, 2500) for seconds in (1000, 1000, 1000, 0, -500, -9000, 0)]
+    assert debts == pytest.approx([1000, 2000, 3000, 2000, 1500, 0, 0], abs=100)
+
+
+def test_a_list_keeps_its_order(store):
+    for value in "abc":
+        store.append("key", value)
+    assert [store.since("key", start) for start in (0, 2, 3)] == [list("abc"), ["c"], []]
+    assert store.since("other", 0) == []

@@ -1,53 +1,42 @@
-import base64
-import http.server
 import json
 import socket
 import threading
 
 import pytest
+from werkzeug import Response
+from werkzeug.serving import make_server
 
 import tpgn_tf
 from tests import photo_model
 from tpgn_tf import TpgnError
-from tpgn_tf.serving import client
+from tpgn_tf.serving import client, endpoint
 from tpgn_tf.serving.client import Client
-
-
-class Handler(http.server.BaseHTTPRequestHandler):
-    """TF Serving's documented predict route, in row format, on a real export."""
-
-    def do_POST(self):
-        server = self.server
-        request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        server.requests += 1
-        if server.script:
-            reply = server.script.pop(0)
-            return server.released.wait(30) if reply == "hang" else self.reply(*reply)
-        if self.path != "/v1/models/tiny:predict":
-            return self.reply(404, {"error": "Servable not found for request: Latest(other)"})
-        outputs = server.session([base64.b64decode(row["b64"]) for row in request["instances"]])
-        rows = [dict(zip(outputs, row, strict=True)) for row in zip(*outputs.values(), strict=True)]
-        self.reply(200, {"predictions": rows})
-
-    def reply(self, status, content):
-        self.send_response(status)
-        self.end_headers()
-        self.wfile.write(content if isinstance(content, bytes) else json.dumps(content).encode())
-
-    def log_message(self, *_):
-        pass
+from tpgn_tf.serving.servable import Versions
 
 
 @pytest.fixture
 def server(exported):
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.model, server.session = exported("rrnn")
-        server.script, server.requests, server.released = [], 0, threading.Event()
-        server.url = f"http://127.0.0.1:{server.server_port}/v1/models/tiny"
-        threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
-        yield server
-        server.released.set()
-        server.shutdown()
+    """Our own endpoint, behind a proxy that first does whatever is in its `script`."""
+    model, session = exported("rrnn")
+    app = endpoint.create_app("tiny", Versions(session.version, False))
+
+    def proxy(environ, start_response):
+        server.requests += 1
+        if not server.script:
+            return app(environ, start_response)
+        if (reply := server.script.pop(0)) == "hang":
+            released.wait(30)
+            reply = 504, b""
+        body = reply[1] if isinstance(reply[1], bytes) else json.dumps(reply[1])
+        return Response(body, reply[0])(environ, start_response)
+
+    server, released = make_server("127.0.0.1", 0, proxy, threaded=True), threading.Event()
+    server.model, server.script, server.requests = model, [], 0
+    server.url = f"http://127.0.0.1:{server.port}/v1/models/tiny"
+    threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
+    yield server
+    released.set()
+    server.shutdown()
 
 
 @pytest.fixture
@@ -70,7 +59,11 @@ def test_the_command_sends_any_format_and_names_a_broken_photo(server, tpgn, tmp
 
 def test_a_photo_too_large_for_the_graph_is_scaled_down_first(photo, monkeypatch):
     monkeypatch.setattr(client, "MAX_PIXELS", 1000)
-    assert client._encode(photo)[16:24] == (16).to_bytes(4) + (12).to_bytes(4)
+    assert client._encode(photo)[16:24] == (32).to_bytes(4) + (24).to_bytes(4)
+
+
+def test_a_bare_host_finds_the_model_by_itself(server, photo):
+    assert next(Client(f"127.0.0.1:{server.port}").stream([photo])).text
 
 
 def test_a_busy_server_is_tried_again_a_bounded_number_of_times(server, photo):

@@ -168,7 +168,7 @@ def test_every_signature_has_a_warm_up_request_that_works_and_no_python_or_xla(e
         names.append(request.model_spec.signature_name)
         assert key in session.meta_graph.signature_def[names[-1]].inputs
         assert session(tf.make_ndarray(tensor), names[-1])["error"] == [""]
-    assert names == ["serving_default", "from_features", "explain"]
+    assert names == ["serving_default", "from_features", "explain", "describe"]
     graph = (session.version / "saved_model.pb").read_bytes()
     assert b"PyFunc" not in graph and b"_XlaMustCompile\x12\x02(\x01" not in graph
 

@@ -1,14 +1,18 @@
+import hashlib
+import io
+import os
+
 import keras
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from PIL import Image
-from safetensors.numpy import save_file
+from safetensors.numpy import load_file, save, save_file
 
 from tests import photo_model
 from tpgn_tf import TpgnError
 from tpgn_tf.data.features.extraction import extract
-from tpgn_tf.vision import catalogue
+from tpgn_tf.vision import catalogue, download, hub
 from tpgn_tf.vision.backbone import Backbone
 
 
@@ -81,3 +85,32 @@ def test_another_networks_safetensors_are_refused(tmp_path):
     for name in catalogue.HUGGING_FACE_REPOS:
         with pytest.raises(TpgnError, match="not the weights of"):
             Backbone(catalogue.resolve(name), tmp_path)
+
+
+def test_siglip_in_bfloat16_keeps_its_features(real_data):
+    reference = np.load(real_data / "backbone_reference.npz")
+    photos = [real_data / "flickr8k" / "images" / photo for photo in reference["names"][:3]]
+    features = np.array(list(extract(Backbone(catalogue.resolve("siglip"), None, True), photos)))
+    assert features.dtype == np.float32
+    assert 0.999 <= cosines(features, reference["siglip"][:3]).min() < 0.999999
+
+
+def test_only_the_vision_tower_is_copied_and_a_damaged_copy_is_not_kept(tmp_path):
+    tensors = {"text.w": np.zeros(900), "vision.a": np.arange(3.0), "vision.b": np.ones((2, 2))}
+    digest = hashlib.sha256(tensors["vision.a"].tobytes() + tensors["vision.b"].tobytes())
+    with pytest.raises(ValueError, match="damaged"):
+        download.copy_part(io.BytesIO(save(tensors)), tmp_path / "part", "vision.", "0")
+    assert not list(tmp_path.iterdir())
+    download.copy_part(io.BytesIO(save(tensors)), tmp_path / "part", "vision.", digest.hexdigest())
+    copied = {name: value.tolist() for name, value in load_file(tmp_path / "part").items()}
+    assert copied == {"vision.a": [0, 1, 2], "vision.b": [[1, 1], [1, 1]]}
+
+
+def test_the_lock_of_a_killed_hub_download_is_cleared(tmp_path, monkeypatch):
+    monkeypatch.setenv("TFHUB_CACHE_DIR", str(tmp_path))
+    name = hashlib.sha1(b"handle").hexdigest()
+    (tmp_path / f"{name}.0f.tmp").mkdir()
+    (tmp_path / f"{name}.lock").touch()
+    os.utime(tmp_path / f"{name}.lock", (0, 0))
+    hub._wait_for_other_downloads("handle")
+    assert not list(tmp_path.iterdir())

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from tpgn_tf import runtime
 from tpgn_tf.api.autoencoder import Autoencoder
 from tpgn_tf.api.intervention import for_each_candidate
 from tpgn_tf.caption import Caption
@@ -48,8 +49,13 @@ class Pipeline:
     """
 
     def __init__(
-        self, name: str, model: Captioner, backbone_path: str | os.PathLike[str] | None = None
+        self,
+        name: str,
+        model: Captioner,
+        backbone_path: str | os.PathLike[str] | None = None,
+        precision: str = "auto",
     ) -> None:
+        self._bfloat16 = runtime.lowers(precision)
         self.name, self.keras_model = name, model
         self._backbone_path = Path(backbone_path) if backbone_path else None
         self._decoder = Decoder(model)
@@ -143,20 +149,24 @@ class Pipeline:
                 f"{self.name} was trained on features computed elsewhere, so it captions features "
                 "and not photos. Give them as `features=FILE`, or to caption_features()."
             )
-        return open_backbones(self.keras_model.backbones, self._backbone_path)
+        return open_backbones(self.keras_model.backbones, self._backbone_path, self._bfloat16)
 
 
-def open_captioner(names: ensemble.Names, backbone_path: str | os.PathLike[str] | None) -> Pipeline:
-    return Pipeline(ensemble.name_of(names), ensemble.load_captioner(names), backbone_path)
+def open_captioner(
+    names: ensemble.Names, backbone_path: str | os.PathLike[str] | None, precision: str = "auto"
+) -> Pipeline:
+    model = ensemble.load_captioner(names)
+    return Pipeline(ensemble.name_of(names), model, backbone_path, precision)
 
 
 def open_model(
-    names: ensemble.Names, backbone_path: str | os.PathLike[str] | None
+    names: ensemble.Names, backbone_path: str | os.PathLike[str] | None, precision: str
 ) -> Pipeline | Autoencoder:
     model, name = ensemble.load(names), ensemble.name_of(names)
     if isinstance(model, SentenceAutoencoder):
         return Autoencoder(name, model)
-    return Pipeline(name, storage.as_captioner(model, ensemble.listed(names)[0]), backbone_path)
+    captioner = storage.as_captioner(model, ensemble.listed(names)[0])
+    return Pipeline(name, captioner, backbone_path, precision)
 
 
 def _or_raise(result: Any) -> Any:

@@ -47,6 +47,7 @@ class PrepareConfig(ReadingOptions):
     test_share: float = setting(
         0.1, "The share of photos to test on, where the captions give no splits.", 0, 1
     )
+    precision: str = setting("auto", runtime.PRECISION_HELP, choices=runtime.PRECISIONS)
     bfloat16: bool = bfloat16_setting()
     seed: int = seed_setting()
 
@@ -135,7 +136,9 @@ def _computed(
         from tpgn_tf.data.features.extraction import extract
         from tpgn_tf.vision.backbone import Backbone
 
-        with runtime.bfloat16(config.bfloat16):
-            yield from extract(Backbone(spec, Path(local_copy) if local_copy else None), paths)
+        weights = Path(local_copy) if local_copy else None
+        backbone = Backbone(spec, weights, config.bfloat16 or runtime.lowers(config.precision))
+        with runtime.bfloat16(config.bfloat16 and not backbone.can_lower):
+            yield from extract(backbone, paths)
 
     return feature_sources.ComputedFeatures(PhotoIndex(folders), spec, run)

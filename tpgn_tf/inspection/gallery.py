@@ -1,8 +1,6 @@
 """Photos and their captions as one self-contained HTML page."""
 
-import base64
 import dataclasses
-import io
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -11,11 +9,9 @@ import jinja2
 
 from tpgn_tf import files
 from tpgn_tf.caption import Caption
-from tpgn_tf.data.photos.photo_reader import PhotoSource, read_photo
+from tpgn_tf.data.photos.photo_reader import thumbnail_url
 from tpgn_tf.grammar.brackets import parse_tree
 from tpgn_tf.grammar.drawing import draw_svg
-
-_THUMBNAIL = (480, 480)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,14 +27,6 @@ class Card:
     captions: Sequence[Caption] = ()
     steps: Sequence[dict[str, Any]] = ()
     error: str = ""
-
-
-def thumbnail_url(photo: PhotoSource) -> str:
-    """A small JPEG of the photo, as a data URL."""
-    image, buffer = read_photo(photo), io.BytesIO()
-    image.thumbnail(_THUMBNAIL)
-    image.save(buffer, "JPEG", quality=80)
-    return "data:image/jpeg;base64," + base64.b64encode(buffer.getvalue()).decode()
 
 
 def write_gallery(

@@ -14,8 +14,9 @@ from PIL import Image
 
 from tpgn_tf import files
 from tpgn_tf.data.dataset import Photo
+from tpgn_tf.data.photos.photo_reader import thumbnail_url
 from tpgn_tf.errors import TpgnError
-from tpgn_tf.inspection import clusters, figures, gallery
+from tpgn_tf.inspection import clusters, figures
 from tpgn_tf.inspection.words import PARTS_OF_SPEECH, Words
 
 REPORT_FILE = "roles.html"
@@ -95,6 +96,6 @@ def _describe(members: np.ndarray, total: int) -> dict[str, Any]:
 def _picture(photo: Photo) -> str | None:
     """None where only features were given, or the photo has moved since it was prepared."""
     try:
-        return gallery.thumbnail_url(photo.path) if photo.path else None
+        return thumbnail_url(photo.path) if photo.path else None
     except TpgnError:
         return None

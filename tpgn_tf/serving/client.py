@@ -1,6 +1,7 @@
 """A client for TF Serving's REST API. Imports no TensorFlow."""
 
 import base64
+import contextlib
 import io
 import itertools
 import math
@@ -13,13 +14,16 @@ import requests
 from PIL import Image
 from requests.adapters import HTTPAdapter, Retry
 
+from tpgn_tf import progress
 from tpgn_tf.caption import Caption
 from tpgn_tf.data.photos.photo_reader import read_photo
 from tpgn_tf.errors import TpgnError
 from tpgn_tf.saved_models import DEFAULT_MODEL
-from tpgn_tf.serving.contract import MAX_BATCH_SIZE, MAX_PIXELS
+from tpgn_tf.serving.contract import MAX_BATCH_SIZE, MAX_BODY_BYTES, MAX_PIXELS
 
 _PHOTOS_PER_REQUEST = MAX_BATCH_SIZE // 2
+_MOST_BYTES = MAX_BODY_BYTES // 2  # Of photos in a request. Base64 adds a third.
+RETRIES = 7  # They take 24 s, in which TF Serving has loaded a model and opened its port.
 
 
 def predict_url(url: str) -> str:
@@ -43,22 +47,27 @@ class Client:
     Args:
       timeout: Seconds to wait for a connection, and then for a reply.
       retries: Further tries after a failed connection, a timeout or a busy server, with pauses that
-        double from half a second.
+        double from half a second to eight.
     """
 
-    def __init__(self, url: str, timeout: float = 60, retries: int = 3) -> None:
+    def __init__(self, url: str, timeout: float = 60, retries: int = RETRIES) -> None:
         self._url, self._timeout, self._retries = predict_url(url), timeout, retries
-        self._shown = self._url.rpartition("@")[2]  # Without any password.
-        policy = Retry(
+        self._names_no_model = "/v1/models/" not in url
+        policy = _Retry(
             retries,
             allowed_methods=["POST"],
             status_forcelist=[429, 502, 503, 504],
             backoff_factor=0.25,
+            backoff_max=8,
             raise_on_status=False,
             respect_retry_after_header=False,
         )
         self._session = requests.Session()
         self._session.mount(self._url.partition(":")[0] + "://", HTTPAdapter(max_retries=policy))
+
+    @property
+    def _shown(self) -> str:
+        return self._url.rpartition("@")[2]  # Without any password.
 
     def stream(self, photos: Iterable[Path]) -> Iterator[Caption | TpgnError]:
         """Yields each photo's caption or its own error. Raises if the server fails as a whole."""
@@ -77,9 +86,13 @@ class Client:
     def _predict(self, contents: list[bytes]) -> list[Caption | str]:
         if not contents:
             return []
+        if len(contents) > 1 and sum(map(len, contents)) > _MOST_BYTES:
+            return [reply for content in contents for reply in self._predict([content])]
         body = {"instances": [{"b64": base64.b64encode(content).decode()} for content in contents]}
         try:
             response = self._session.post(self._url, json=body, timeout=self._timeout)
+            if response.status_code == 404 and self._found_the_name():
+                response = self._session.post(self._url, json=body, timeout=self._timeout)
         except requests.RequestException as error:
             cause = (
                 f"no reply in {self._timeout:g} s" if "timed out" in str(error) else "no connection"
@@ -92,33 +105,51 @@ class Client:
             reply = response.json()
             if response.ok:
                 pairs = zip(contents, reply["predictions"], strict=True)
-                return [row["error"] or _caption(row) for _, row in pairs]
+                return [row["error"] or caption_of(row) for _, row in pairs]
             cause = str(reply["error"])
         except (ValueError, KeyError, TypeError):
             cause = f"not the reply of a `tpgn export` model: {response.text[:200]!r}"
         raise TpgnError(f"{self._shown}: HTTP {response.status_code}: {cause}")
 
+    def _found_the_name(self) -> bool:
+        """`tpgn serve` tells the name of its model, though TF Serving does not."""
+        models = self._url.partition("/v1/models/")[0] + "/v1/models"
+        with contextlib.suppress(ValueError, LookupError, TypeError):
+            if self._names_no_model:
+                name = self._session.get(models, timeout=self._timeout).json()["models"][0]
+                self._url = f"{models}/{urllib.parse.quote(name)}:predict"
+                return True
+        return False
 
-def _caption(row: dict[str, Any]) -> Caption:
+
+class _Retry(Retry):
+    def sleep(self, response: Any = None) -> None:
+        if len(self.history) == 3:
+            progress.say("The server does not answer yet. Trying again.")
+        super().sleep(response)
+
+
+def caption_of(row: dict[str, Any]) -> Caption:
     text, log_prob = str(row["caption"]), float(row["log_prob"])
     unfitted = math.exp(log_prob / (len(text.split()) + 1))  # For an export that has no confidence.
     return Caption(text, log_prob, (), row.get("tree"), float(row.get("confidence", unfitted)))
 
 
 def _encode(photo: Path) -> bytes | TpgnError:
-    """A JPEG as it is, and anything else, or anything too large for the graph, as a PNG."""
     try:
         image = read_photo(photo)
     except TpgnError as error:
         return error
-    content = photo.read_bytes()
-    if (
-        content.startswith(b"\xff\xd8\xff")
-        and math.prod(Image.open(io.BytesIO(content)).size) <= MAX_PIXELS
-    ):
+    return for_the_graph(photo.read_bytes(), image)
+
+
+def for_the_graph(content: bytes, image: Image.Image) -> bytes:
+    """A JPEG as it is, and anything else, or anything too large, as a PNG of its `image`."""
+    is_jpeg = content.startswith(b"\xff\xd8\xff") and len(content) <= _MOST_BYTES
+    if is_jpeg and math.prod(Image.open(io.BytesIO(content)).size) <= MAX_PIXELS:
         return content
-    if image.width * image.height > MAX_PIXELS:
-        image = image.reduce(2)
+    if (excess := image.width * image.height / min(MAX_PIXELS, _MOST_BYTES // 3)) > 1:
+        image = image.reduce(math.ceil(math.sqrt(excess)))
     buffer = io.BytesIO()
     image.save(buffer, "PNG", compress_level=1, exif=b"")
     return buffer.getvalue()

@@ -5,9 +5,9 @@ import io
 import os
 import shutil
 from pathlib import Path
+from typing import Any
 
 import keras
-import numpy as np
 import tensorflow as tf
 from PIL import Image
 from tensorflow_serving.apis import prediction_log_pb2
@@ -41,8 +41,10 @@ def export(
     """
     given = model.spec.backbone.name == EXTERNAL
     backbone = None if given else open_backbones(model.backbones, backbone_path)
-    signatures = Signatures(Decoder(model), options, backbone).all()
-    archive = keras.export.ExportArchive()
+    # `tpgn serve` turns this on where the processor gains by it. In TF Serving it stays off.
+    archive, bfloat16 = keras.export.ExportArchive(), tf.Variable(False, False, name="bfloat16")
+    archive.add_variable_collection("bfloat16", [bfloat16])
+    signatures = Signatures(Decoder(model), options, backbone, bfloat16).all()
     for layer in [model, *backbone.networks] if backbone else [model]:
         archive.track(layer)
     for name, (function, inputs) in signatures.items():
@@ -59,19 +61,28 @@ def export(
         for path in filter(Path.is_file, partial.rglob("*")):
             with path.open("r+b") as file:
                 os.fsync(file.fileno())
-        versions = [int(path.name) for path in export_dir.iterdir() if path.name.isdecimal()]
-        return partial.rename(export_dir / str(max(versions, default=0) + 1))
+        return partial.rename(export_dir / str(max(version_numbers(export_dir), default=0) + 1))
+
+
+def version_numbers(export_dir: Path) -> dict[int, Path]:
+    paths = export_dir.iterdir() if export_dir.is_dir() else ()
+    return {int(path.name): path for path in paths if path.name.isdecimal()}
+
+
+def sample_input(spec: tf.TensorSpec) -> list[Any]:
+    """One row for a signature."""
+    if spec.dtype != tf.string:
+        return [[0.0] * spec.shape[1]]
+    Image.radial_gradient("L").convert("RGB").save(photo := io.BytesIO(), "JPEG")
+    return [photo.getvalue()]
 
 
 def _write_warmup(path: Path, inputs: dict[str, tf.TensorSpec]) -> None:
     """One request for each signature, so that the first real one does not pay for its set-up."""
-    photo = io.BytesIO()
-    Image.radial_gradient("L").convert("RGB").save(photo, "JPEG")
     path.parent.mkdir()
     with tf.io.TFRecordWriter(str(path)) as records:
         for name, spec in inputs.items():
-            is_photo = spec.dtype == tf.string
-            value = [photo.getvalue()] if is_photo else np.zeros((1, spec.shape[1]), np.float32)
+            value = sample_input(spec)
             log = prediction_log_pb2.PredictionLog()
             log.predict_log.request.model_spec.signature_name = name
             log.predict_log.request.inputs[spec.name].CopyFrom(tf.make_tensor_proto(value))

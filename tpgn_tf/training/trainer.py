@@ -1,5 +1,6 @@
 """The training loop."""
 
+import dataclasses
 import functools
 import math
 import time
@@ -13,10 +14,12 @@ from tpgn_tf import progress, runtime
 from tpgn_tf.data import order
 from tpgn_tf.data.dataset import Dataset
 from tpgn_tf.data.features.drawn_features import TrainingFeatures
+from tpgn_tf.decoding.options import FROM_MODEL
 from tpgn_tf.errors import TpgnError
 from tpgn_tf.models import storage, weights
 from tpgn_tf.models.base import SentenceModel
 from tpgn_tf.models.examples import Batch, Examples
+from tpgn_tf.models.spec import ModelSpec
 from tpgn_tf.training import distribution
 from tpgn_tf.training.checkpoint import Checkpoint
 from tpgn_tf.training.rehearsal import Memories, Rehearsal
@@ -72,9 +75,9 @@ class Trainer:
             self._objective = Rehearsal(self._model, dataset, memories, ratio, size)
         else:
             self._objective = TeacherForcing(examples, features, config.batch_size)
+        self._remembered = [memories.features] if memories else []
         if self._chief:
-            copy = type(self._model)(self._model.spec).completed()
-            self._validation = Validation(copy, dataset, *([memories.features] if memories else []))
+            self._validation = self._validation_of(self._model.spec)
             self._summaries = Summaries(run_dir)
 
     def run(self) -> None:
@@ -104,15 +107,24 @@ class Trainer:
 
     def _validate_start(self) -> None:
         """Scores the parent as epoch 0. It is kept with its new words, unless they do harm."""
-        theirs = Validation(self._parent(), self._dataset)() if self._chief else {}
-        self._history.start = theirs = self._shared(theirs)
-        ours = self._validate()
+        scores, placed = {}, None
         if self._chief:
-            harmless = ours.get("cider", 0) >= theirs.get("cider", 0)
-            storage.save(self._validation.model if harmless else self._parent(), self._run_dir)
-            self._summaries.epoch(self._history, self._config, self._validation)
+            parent, spec = self._parent(), self._model.spec
+            scores = Validation(parent, self._dataset)()
+            decoding = {name: getattr(parent.spec.config, name) for name in FROM_MODEL}
+            spec = dataclasses.replace(spec, config=dataclasses.replace(spec.config, **decoding))
+            placed = self._validation_of(spec)
+        self._history.start = self._shared(scores)
+        if placed:
+            weights.assign(placed.model, weights.values(self._model))
+            harmless = placed().get("cider", 0) >= scores["cider"]
+            storage.save(placed.model if harmless else self._parent(), self._run_dir)
+            self._summaries.epoch(self._history, self._config, placed)
             self._save_checkpoint()
             self._report(0, is_best=True)
+
+    def _validation_of(self, spec: ModelSpec) -> Validation:
+        return Validation(type(self._model)(spec).completed(), self._dataset, *self._remembered)
 
     def _collate(self, indices: np.ndarray) -> Batch:
         return self._objective.batch(indices, [self._config.seed, self._history.step])

@@ -21,11 +21,15 @@ class Backbone:
     Args:
       spec: Which network.
       local_copy: Its weights on disk, in place of a download.
+      bfloat16: Hold and use the weights in that precision, if it `can_lower`.
     """
 
-    def __init__(self, spec: BackboneSpec, local_copy: Path | None = None) -> None:
-        self.spec = spec
-        self.network = _network(spec, local_copy)
+    def __init__(
+        self, spec: BackboneSpec, local_copy: Path | None = None, bfloat16: bool = False
+    ) -> None:
+        self.spec, self._bfloat16 = spec, bfloat16
+        self.network = _network(spec, local_copy, bfloat16)
+        self.can_lower = isinstance(self.network, SigLIP)
         self.networks = [self.network]
         shape = tf.TensorSpec([None, spec.size, spec.size, 3])
         self.compiled = tf.function(self.features, input_signature=[shape], autograph=False)
@@ -34,38 +38,44 @@ class Backbone:
         """Squashes one photo [height, width, 3] to the network's size, as floats in [0, 255]."""
         return tf.image.resize(pixels, [self.spec.size] * 2, antialias=True)
 
-    def features(self, resized: Any) -> tf.Tensor:
-        """Maps resized photos [batch, size, size, 3] to features [batch, width]."""
-        return self.network.call((resized / 255 - self.spec.mean) / self.spec.std)
+    def features(self, resized: Any, bfloat16: bool = False) -> tf.Tensor:
+        """Maps resized photos [batch, size, size, 3] to features [batch, width], in float32."""
+        pixels = (resized / 255 - self.spec.mean) / self.spec.std
+        if (bfloat16 or self._bfloat16) and isinstance(self.network, SigLIP):
+            pixels = tf.cast(pixels, tf.bfloat16)
+        return tf.cast(self.network.call(pixels), tf.float32)
 
 
 class JointBackbone(Backbone):
     """Several backbones of one input size, whose features stand side by side."""
 
-    def __init__(self, specs: Sequence[BackboneSpec]) -> None:
-        super().__init__(specs[0])
-        self._others = list(map(Backbone, specs[1:]))
+    def __init__(self, specs: Sequence[BackboneSpec], bfloat16: bool) -> None:
+        super().__init__(specs[0], None, bfloat16)
+        self._others = [Backbone(spec, None, bfloat16) for spec in specs[1:]]
+        self.can_lower |= any(other.can_lower for other in self._others)
         self.networks += [other.network for other in self._others]
 
-    def features(self, resized: Any) -> tf.Tensor:
-        others = [other.features(resized) for other in self._others]
-        return tf.concat([super().features(resized), *others], 1)
+    def features(self, resized: Any, bfloat16: bool = False) -> tf.Tensor:
+        others = [other.features(resized, bfloat16) for other in self._others]
+        return tf.concat([super().features(resized, bfloat16), *others], 1)
 
 
-def open_backbones(specs: Sequence[BackboneSpec], local_copy: Path | None = None) -> Backbone:
+def open_backbones(
+    specs: Sequence[BackboneSpec], local_copy: Path | None = None, bfloat16: bool = False
+) -> Backbone:
     if len(specs) == 1:
-        return Backbone(specs[0], local_copy)
+        return Backbone(specs[0], local_copy, bfloat16)
     if local_copy:
         raise TpgnError("`backbone_path` is for one backbone, and these models have several.")
-    return JointBackbone(specs)
+    return JointBackbone(specs, bfloat16)
 
 
-def _network(spec: BackboneSpec, local_copy: Path | None) -> keras.layers.Layer:
+def _network(spec: BackboneSpec, local_copy: Path | None, bfloat16: bool) -> keras.layers.Layer:
     if local_copy and not local_copy.exists():
         raise TpgnError(f"`backbone_path={local_copy}`: no such file or folder. Check the path.")
     if spec.name in catalogue.HUGGING_FACE_REPOS:
         with weights.published(spec, local_copy) as tensors:
-            return {"resnet50": ResNet50, "siglip": SigLIP}[spec.name](tensors)
+            return SigLIP(tensors, bfloat16) if spec.name == "siglip" else ResNet50(tensors)
     if spec.name == "vgg16":
         from tpgn_tf.vision.vgg import vgg16_fc7
 

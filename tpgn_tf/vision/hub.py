@@ -1,8 +1,12 @@
 """Backbones from TensorFlow Hub, or from a local SavedModel that follows its conventions."""
 
+import contextlib
+import hashlib
 import importlib.util
 import os
+import shutil
 import sys
+import time
 import types
 import warnings
 from pathlib import Path
@@ -12,7 +16,10 @@ import keras
 import packaging.version
 import tensorflow as tf
 
+from tpgn_tf import progress
 from tpgn_tf.errors import TpgnError
+
+_STALE_SECONDS = 30
 
 
 class HubBackbone(keras.layers.Layer):
@@ -21,7 +28,9 @@ class HubBackbone(keras.layers.Layer):
     def __init__(self, handle: str) -> None:
         super().__init__(trainable=False)
         try:
-            self.module = _import_hub().load(handle)
+            hub = _import_hub()
+            _wait_for_other_downloads(handle)
+            self.module = hub.load(handle)
         except Exception as error:  # The hub passes on whatever its downloader or loader raised.
             raise TpgnError(
                 f"The backbone {handle} could not be loaded ({str(error).strip()[:200]}). Unpack "
@@ -45,6 +54,24 @@ class HubBackbone(keras.layers.Layer):
                 f"The backbone {self.handle} does not map a batch of {pixels.shape[1]}-pixel RGB "
                 "photos to one feature vector each. If it takes another size, set `image_size`."
             ) from None
+
+
+def _wait_for_other_downloads(handle: str) -> None:
+    """Clears what a killed download left, on which the hub would wait 20 minutes in silence."""
+    cache, name = Path(os.environ["TFHUB_CACHE_DIR"]), hashlib.sha1(handle.encode()).hexdigest()
+    lock, said = cache / f"{name}.lock", False
+    while lock.exists():
+        unfinished = list(cache.glob(f"{name}.*.tmp"))
+        with contextlib.suppress(FileNotFoundError):  # It has just finished.
+            paths = [lock, *(path for folder in unfinished for path in folder.rglob("*"))]
+            if time.time() - max(map(os.path.getmtime, paths)) > _STALE_SECONDS:
+                for folder in unfinished:
+                    shutil.rmtree(folder)
+                return lock.unlink()
+        if not said:
+            progress.say(f"Waiting for another download of {handle}, or for it to stand still.")
+        said = True
+        time.sleep(1)
 
 
 def _import_hub() -> Any:

@@ -1,6 +1,6 @@
 """An audit as a Markdown table and as a plot."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from matplotlib.figure import Figure
@@ -8,6 +8,7 @@ from matplotlib.ticker import PercentFormatter
 
 from tpgn_tf import files
 from tpgn_tf.captcha.audit.audit import Rate, Row
+from tpgn_tf.captcha.audit.siege import GOALS, Milestone
 
 _FOOTNOTE = "† Used to choose the pool, so its rate proves nothing."
 _PEOPLE, _MACHINES = "#1a66b3", "#c2491d"
@@ -19,10 +20,31 @@ def table(rows: Sequence[Row]) -> str:
     for row in rows:
         name = _label(row).replace("|", r"\|")
         cells.append([name, f"{row.photos:,}", _rate(row.per_photo), _rate(row.per_attempt)])
+    return "\n".join(_aligned(cells) + ["", _FOOTNOTE] * any(row.chose_pool for row in rows))
+
+
+def learning_table(sieges: Mapping[str, Sequence[Milestone]]) -> str:
+    """What the learning bot spends to reach each rate."""
+    cells = [["The learning bot", "To pass", "Attempts", "Time", "Addresses", "Of which work"]]
+    for name, reached in sieges.items():
+        for each in reached:
+            spent = [f"{each.attempts:,}", _time(each.seconds), f"{each.addresses:,}"]
+            cells.append([name, f"{each.rate:.0%}", *spent, _time(each.work_seconds)])
+        cells += [[name, f"{goal:.0%}", "never", "", "", ""] for goal in GOALS[len(reached) :]]
+    return "\n".join(_aligned(cells))
+
+
+def _aligned(cells: list[list[str]]) -> list[str]:
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    cells.insert(1, ["-" * width for width in widths])
-    lines = [f"| {' | '.join(map(str.ljust, line, widths))} |" for line in cells]
-    return "\n".join(lines + ["", _FOOTNOTE] * any(row.chose_pool for row in rows))
+    rows = [cells[0], ["-" * width for width in widths], *cells[1:]]
+    return [f"| {' | '.join(map(str.ljust, row, widths))} |" for row in rows]
+
+
+def _time(seconds: float) -> str:
+    for unit, size in [("days", 86400), ("hours", 3600), ("minutes", 60)]:
+        if seconds >= 2 * size:
+            return f"{seconds / size:,.0f} {unit}"
+    return f"{seconds:.0f} s"
 
 
 def plot(rows: Sequence[Row], title: str, path: Path) -> None:

@@ -1,13 +1,12 @@
 """The page on which a team describes photos."""
 
-import collections
-import dataclasses
 import hashlib
 import secrets
 
 import flask
 from flask import request
 from flask.typing import ResponseReturnValue
+from werkzeug.exceptions import HTTPException
 
 from tpgn_tf import progress
 from tpgn_tf.captcha import web
@@ -19,12 +18,7 @@ from tpgn_tf.captcha.visitors import Visitors
 from tpgn_tf.errors import TpgnError
 
 _COOKIE = "tpgn_describer"
-
-
-@dataclasses.dataclass
-class _Describer:
-    seen: set[str] = dataclasses.field(default_factory=set)
-    written: int = 0
+_A_YEAR = 365 * 86400
 
 
 def create_app(collection: PhotoCollection, key: str = "") -> flask.Flask:
@@ -34,7 +28,7 @@ def create_app(collection: PhotoCollection, key: str = "") -> flask.Flask:
     # A file's name could put words in a describer's mouth, so the page shows a digest of it.
     handles = {name: hashlib.sha256(name.encode()).hexdigest()[:20] for name in collection.counts}
     names = {handle: name for name, handle in handles.items()}
-    describers: dict[str, _Describer] = collections.defaultdict(_Describer)
+    team = collection.team
 
     def page(name: str | None, caption: str = "", problem: str = "") -> str:
         counts = list(collection.counts.values())
@@ -43,13 +37,27 @@ def create_app(collection: PhotoCollection, key: str = "") -> flask.Flask:
             photo=handles[name] if name else None,
             caption=caption,
             problem=problem,
-            written=describers.get(flask.g.describer, _Describer()).written,
+            again="again" in request.args,
+            written=team.describer(flask.g.describer).written,
             total=len(counts),
             ready=sum(count >= REFERENCES_ADVISED for count in counts),
             filled=sum(min(count, REFERENCES_ADVISED) for count in counts),
             advised=REFERENCES_ADVISED,
             max_characters=MAX_CHARACTERS,
         )
+
+    def next_photo() -> str | None:
+        return collection.next_photo(team.describer(flask.g.describer).seen)
+
+    @app.errorhandler(HTTPException)
+    def explain(error: HTTPException) -> ResponseReturnValue:
+        message = "This is not the team's link. Ask for the one that `tpgn captcha_collect` prints."
+        if error.code not in (403, 404):
+            message = "That could not be understood. Go back, and try again."
+        caption = "" if error.code == 413 else request.form.get("caption", "")
+        return flask.render_template(
+            "message.html", message=message, caption=caption
+        ), error.code or 500
 
     @routes.before_request
     def admit() -> None:
@@ -62,9 +70,8 @@ def create_app(collection: PhotoCollection, key: str = "") -> flask.Flask:
 
     @routes.get("/")
     def show() -> ResponseReturnValue:
-        seen = describers.get(flask.g.describer, _Describer()).seen
-        response = flask.make_response(page(collection.next_photo(seen)))
-        response.set_cookie(_COOKIE, flask.g.describer, httponly=True, samesite="Lax")
+        response = flask.make_response(page(next_photo()))
+        response.set_cookie(_COOKIE, flask.g.describer, _A_YEAR, httponly=True, samesite="Lax")
         return response
 
     @routes.get("/photos/<handle>")
@@ -76,20 +83,29 @@ def create_app(collection: PhotoCollection, key: str = "") -> flask.Flask:
 
     @routes.post("/")
     def save() -> ResponseReturnValue:
-        name = names.get(request.form.get("photo", "")) or flask.abort(400)
-        caption, describer = request.form.get("caption", ""), describers[flask.g.describer]
-        if "skip" not in request.form and name not in describer.seen:
-            if len(caption) > MAX_CHARACTERS or len(lexicon.words(caption)) < MIN_WORDS:
-                limits = f"Use {MIN_WORDS} words or more, and at most {MAX_CHARACTERS} characters."
-                return page(name, caption, limits), 422
-            try:
+        name, describer = names.get(request.form.get("photo", "")), flask.g.describer
+        caption = "" if "skip" in request.form else request.form.get("caption", "")
+        if name is None or not collection.has(name):
+            if not caption:
+                return flask.redirect("./", 303)
+            problem = f"That photo has been removed, so this was not saved: “{caption}”"
+            return page(next_photo(), problem=problem), 410
+        earlier = team.describer(describer).seen.get(name, [])
+        if caption in earlier:  # A double click.
+            return flask.redirect("./", 303)
+        too_few = len(lexicon.words(caption)) < MIN_WORDS and "skip" not in request.form
+        if too_few or len(caption) > MAX_CHARACTERS:
+            limits = f"Use {MIN_WORDS} words or more, and at most {MAX_CHARACTERS} characters."
+            return page(name, caption, limits), 422
+        following = "./?again" if earlier and caption else "./"
+        try:
+            if caption:
                 collection.add(name, caption)
-            except (TpgnError, OSError) as error:
-                progress.warn(f"a description was not saved. {error}")
-                return page(name, caption, "Not saved. The server's log says why."), 503
-            describer.written += 1
-        describer.seen.add(name)
-        return flask.redirect("./", 303)
+            team.saw(describer, name, caption)
+        except (TpgnError, OSError) as error:
+            progress.warn(f"a description was not saved. {error}")
+            return page(name, caption, "Not saved. The server's log says why."), 503
+        return flask.redirect(following, 303)
 
     app.register_blueprint(routes, url_prefix=f"/{key}" if key else None)
     return app

@@ -2,8 +2,6 @@
 
 import collections
 import contextlib
-import csv
-import io
 import json
 import random
 import re
@@ -13,7 +11,8 @@ from pathlib import Path
 
 import filelock
 
-from tpgn_tf import files, progress
+from tpgn_tf import files, progress, spreadsheet
+from tpgn_tf.captcha.collect.team import Team
 from tpgn_tf.captcha.pool import intake
 from tpgn_tf.data.captions.reader import clean_caption, read_captions
 from tpgn_tf.data.photos import photo_reader
@@ -22,9 +21,6 @@ from tpgn_tf.errors import TpgnError
 
 _COLUMNS = ("image", "caption")
 _SEPARATORS = {".csv": ",", ".tsv": "\t"}
-_FORMULA_MARKS = "=+-@"  # A spreadsheet runs a cell that starts with one of these.
-# Where a spreadsheet splits at semicolons, what follows one starts a cell too.
-_FORMULA_START = re.compile(r"""(?:^|(?<=;))[\s"]*[=+\-@][\s"=+\-@]*""")
 
 
 class PhotoCollection:
@@ -47,6 +43,7 @@ class PhotoCollection:
         path.parent.mkdir(parents=True, exist_ok=True)
         with self._file_lock():  # Also shows now, not at the first description, that we can write.
             described = self._text().strip() != self._header().strip()
+            self.team = Team(path)
         names = {photo.resolve(): name for name, photo in self._paths.items()}
         for entry in read_captions([path]) if described else ():
             if (found := index.find(entry.name)) and (name := names.get(found.resolve())):
@@ -70,6 +67,9 @@ class PhotoCollection:
                     self.counts.pop(name, None)
             else:
                 return name
+
+    def has(self, name: str) -> bool:
+        return self._paths[name].exists()
 
     def picture(self, name: str) -> bytes:
         """The photo as visitors will see it."""
@@ -107,11 +107,7 @@ class PhotoCollection:
     def _line(self, name: str, caption: str) -> str:
         if not self._separator:
             return json.dumps({"image": name, "caption": caption}) + "\n"
-        line = io.StringIO()
-        name = f"./{name}" if name[0] in _FORMULA_MARKS else name
-        caption = _FORMULA_START.sub("", caption)
-        csv.writer(line, delimiter=self._separator, lineterminator="\n").writerow([name, caption])
-        return line.getvalue()
+        return spreadsheet.row([name, caption], self._separator)
 
     def _file_lock(self) -> filelock.BaseFileLock:
         return filelock.FileLock(self._path.with_name(f".{self._path.name}.lock"))

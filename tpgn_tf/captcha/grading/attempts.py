@@ -29,6 +29,16 @@ class AttemptRule:
             return "passed"
         return "failed" if passed + self.photos - answered < self.passes else "next"
 
+    def tells_of_a_miss(self, answered: int, passed: int) -> bool:
+        """Whether the status says something of the answers, though the attempt has not passed."""
+        status = self.status(answered, passed)
+        return status == "failed" or (status == "next" and answered >= self._first_telling)
+
+    @property
+    def _first_telling(self) -> int:
+        """The first answer at which an attempt can end, so that "next" says something too."""
+        return min(self.passes, self.photos - self.passes + 1)
+
     def pass_rate(self, rate: float) -> float:
         """The chance of passing an attempt, if each photo passes independently at `rate`."""
         return sum(

@@ -9,11 +9,12 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-from scipy import sparse
+from scipy import sparse, special
 
 from tpgn_tf.captcha.grading.lexicon import Lexicon
 
 _BLOCK = 256  # Answers scored at once.
+_FIRST_SAMPLE, _DOUBT, _ROUNDING = 1000, 1e-6, 1e-5
 
 
 def photos_needed(top_share: float) -> int:
@@ -58,6 +59,31 @@ class RankGrader:
             block = slice(start, start + _BLOCK)
             scores = self.scores(answers[block])
             verdicts[block] = scores[np.arange(len(scores)), photos[block]] > self.bars(scores)
+        return verdicts
+
+    def passes_in_bulk(self, photos: Sequence[int], answers: Sequence[str]) -> np.ndarray:
+        """`passes`, for a grader that shows every photo, in far less than quadratic time.
+
+        Most answers are clearly in or out of the top among a random sample of the photos. Only
+        those whose verdict has more than one chance in a million of changing go on to a larger one.
+        """
+        stems, total = self._count(list(map(self.lexicon.stems, answers))), self.weights.shape[1]
+        by_photo, share = self.weights.T.tocsr(), self._top_all / total
+        own = stems.multiply(by_photo[np.array(photos, int)]).sum(axis=1)
+        verdicts, unsure, size = np.zeros(len(answers), bool), np.flatnonzero(own), _FIRST_SAMPLE
+        while 2 * size < total and len(unsure):
+            sample = by_photo[np.random.default_rng(size).permutation(total)[:size]].T.tocsr()
+            above, level = np.zeros((2, len(unsure)), int)
+            for start in range(0, len(unsure), _BLOCK):
+                rows = unsure[block := slice(start, start + _BLOCK)]
+                margins = (stems[rows] @ sample).toarray() - own[rows, None]
+                above[block], level[block] = ((margins > m).sum(1) for m in (_ROUNDING, -_ROUNDING))
+            verdicts[unsure] = inside = special.bdtr(level, size, share) < _DOUBT
+            unsure, size = (
+                unsure[~inside & (special.bdtrc(above - 1, size, share) >= _DOUBT)],
+                4 * size,
+            )
+        verdicts[unsure] = self.passes([photos[i] for i in unsure], [answers[i] for i in unsure])
         return verdicts
 
     def scores(self, answers: Sequence[str]) -> np.ndarray:

@@ -8,13 +8,13 @@ from PIL import Image
 
 from tpgn_tf import files, progress
 from tpgn_tf.captcha.grading import lexicon
-from tpgn_tf.captcha.pool.pool import Pool, PoolPhoto
+from tpgn_tf.captcha.pool.pool import COPIES, Pool, PoolPhoto
 from tpgn_tf.data.captions.reader import CaptionedPhoto
 from tpgn_tf.data.features.feature_store import photo_key
 from tpgn_tf.data.left_out import LeftOut
 from tpgn_tf.data.photos import photo_names
 from tpgn_tf.data.photos.photo_index import PhotoIndex
-from tpgn_tf.data.photos.photo_reader import read_photo
+from tpgn_tf.data.photos.photo_reader import find_photos, read_photo
 from tpgn_tf.errors import TpgnError
 
 _LONGEST_SIDE = 640
@@ -35,13 +35,14 @@ def add_photos(pool: Pool, entries: Sequence[CaptionedPhoto], index: PhotoIndex)
     left_out = LeftOut()
     given: dict[str, PoolPhoto] = {}
     located = list(_locate(entries, index, left_out))
-    broken = 0
+    broken, excluded = 0, set(pool.excluded.values())
+    files.clear_partials(pool.folder / COPIES)
     for entry, path in progress.bar(located, desc="Copying", unit=" photos", delay=2):
         if not (references := _usable_captions(entry, left_out)):
             continue
         try:
             photo = PoolPhoto(photo_key(path), entry.name, entry.image_id, [])
-            if photo.key in pool.excluded or photo.name in pool.excluded.values():
+            if photo.key in pool.excluded or photo.name in excluded:
                 continue
             copy = None if pool.path(photo).exists() else display_copy(path)
         except (TpgnError, OSError) as error:
@@ -50,7 +51,7 @@ def add_photos(pool: Pool, entries: Sequence[CaptionedPhoto], index: PhotoIndex)
             broken += 1
             continue
         if copy:
-            with files.atomic_writer(pool.path(photo)) as file:
+            with files.atomic_writer(pool.path(photo), sweep=False) as file:
                 file.write(copy)
         # The same file under two names would tie with itself, so it is one photo.
         merged = given.setdefault(photo.key, photo)
@@ -64,9 +65,29 @@ def add_photos(pool: Pool, entries: Sequence[CaptionedPhoto], index: PhotoIndex)
     return left_out
 
 
+def add_waiting(pool: Pool, folder: Path) -> None:
+    """Copies in the folder's photos that the pool has never had, for visitors to describe."""
+    if not folder.is_dir() or not (paths := find_photos([folder])):
+        raise TpgnError(f"{folder}: is no folder of photos. Check `new_photos`.")
+    known = {*pool.excluded, *(photo.key for photo in [*pool.photos, *pool.waiting])}
+    for path in progress.bar(paths, desc="Copying", unit=" photos", delay=2):
+        name = path.relative_to(folder).as_posix()
+        try:
+            photo = PoolPhoto(photo_key(path), name, name, [])
+            copy = None if photo.key in known else display_copy(path)
+        except (TpgnError, OSError) as error:
+            progress.warn(str(error))
+            continue
+        if copy:
+            with files.atomic_writer(pool.path(photo), sweep=False) as file:
+                file.write(copy)
+            pool.waiting.append(photo)
+            known.add(photo.key)
+
+
 def exclude_photos(pool: Pool, path: Path) -> None:
     """Removes for good the photos that a file names, one a line."""
-    known = {**pool.excluded, **{photo.key: photo.name for photo in pool.photos}}
+    known = pool.excluded | {photo.key: photo.name for photo in [*pool.photos, *pool.waiting]}
     names = photo_names.NameIndex(known.items())
     by_id = {str(photo.image_id): photo for photo in pool.photos}
     for number, line in enumerate(files.read_text(path).splitlines(), start=1):
@@ -85,6 +106,7 @@ def exclude_photos(pool: Pool, path: Path) -> None:
             )
         pool.excluded.update(found)
     pool.photos = [photo for photo in pool.photos if photo.key not in pool.excluded]
+    pool.waiting = [photo for photo in pool.waiting if photo.key not in pool.excluded]
 
 
 def _locate(
@@ -120,7 +142,7 @@ def _merge(pool: Pool, given: dict[str, PoolPhoto]) -> None:
     photos, replaced = {}, []
     for old in pool.photos:
         if new := given.get(old.key):
-            new.machine_captions = old.machine_captions
+            new.machine_captions, new.retired = old.machine_captions, old.retired
             new.meteor = old.meteor if new.references == old.references else {}
         if new or old.name not in names:
             photos[old.key] = old
@@ -131,4 +153,8 @@ def _merge(pool: Pool, given: dict[str, PoolPhoto]) -> None:
             f"{len(replaced):,} photos, such as {replaced[0]}, took the place of different ones "
             "of the same name. To keep both, rename one and add them again."
         )
+    for old in pool.waiting:
+        if new := given.get(old.key):
+            new.machine_captions = old.machine_captions
     pool.photos = list((photos | given).values())
+    pool.waiting = [photo for photo in pool.waiting if photo.key not in given]

@@ -7,8 +7,8 @@ from pathlib import Path
 from tpgn_tf.errors import TpgnError
 from tpgn_tf.formats import Format
 
-FORMAT = Format("tpgn-tf captcha pool", 1)
-_FILE, _COPIES = "pool.json", "copies"
+FORMAT = Format("tpgn-tf captcha pool", 2)
+_FILE, COPIES = "pool.json", "copies"
 _COPY_NAME = re.compile(r"[0-9a-f]{40}\.jpg")
 
 
@@ -24,6 +24,7 @@ class PoolPhoto:
       machine_captions: What each captioner that chose the pool wrote about it.
       meteor: The METEOR of each of those, where it has been computed.
       shown: Whether it is used in challenges. Answers are ranked against the others too.
+      retired: It has been shown often enough, and never is again.
     """
 
     key: str
@@ -33,6 +34,7 @@ class PoolPhoto:
     machine_captions: dict[str, str] = dataclasses.field(default_factory=dict)
     meteor: dict[str, float] = dataclasses.field(default_factory=dict)
     shown: bool = True
+    retired: bool = False
 
 
 @dataclasses.dataclass
@@ -44,6 +46,7 @@ class Pool:
       gamma1: The paper's γ1. At 1 the rule is off.
       revision: How many times the pool has been written.
       excluded: The name of each photo that may not come back, by its key.
+      waiting: Photos without references, for visitors to describe.
     """
 
     folder: Path
@@ -52,6 +55,7 @@ class Pool:
     revision: int = 0
     excluded: dict[str, str] = dataclasses.field(default_factory=dict)
     photos: list[PoolPhoto] = dataclasses.field(default_factory=list)
+    waiting: list[PoolPhoto] = dataclasses.field(default_factory=list)
 
     def __post_init__(self) -> None:
         if not (0 < self.top_share < 1 and 0 <= self.gamma1 <= 1):
@@ -76,6 +80,7 @@ class Pool:
                 int(content["revision"]),
                 dict(content["excluded"]),
                 [_checked(PoolPhoto(**photo)) for photo in content["photos"]],
+                [_checked(PoolPhoto(**photo), False) for photo in content.get("waiting", ())],
             )
             if not pool.shown:
                 raise ValueError("no photo is shown")
@@ -91,14 +96,19 @@ class Pool:
         content = dataclasses.asdict(self)
         del content["folder"]
         FORMAT.write(self.folder / _FILE, content)
-        needed = {self.path(photo).name for photo in self.photos}
-        for path in (self.folder / _COPIES).glob("*.jpg"):
+        needed = {self.path(photo).name for photo in [*self.photos, *self.waiting]}
+        for path in (self.folder / COPIES).glob("*.jpg"):
             if path.name not in needed and _COPY_NAME.fullmatch(path.name):
                 path.unlink()
 
+    def written_at(self) -> int:
+        """When its file last changed, or 0 if there is none."""
+        path = self.folder / _FILE
+        return path.stat().st_mtime_ns if path.exists() else 0
+
     def path(self, photo: PoolPhoto) -> Path:
         """The copy that visitors see."""
-        return self.folder / _COPIES / f"{photo.key}.jpg"
+        return self.folder / COPIES / f"{photo.key}.jpg"
 
     @property
     def shown(self) -> list[int]:
@@ -116,8 +126,9 @@ class Pool:
         return sorted({name for photo in self.photos for name in photo.machine_captions})
 
 
-def _checked(photo: PoolPhoto) -> PoolPhoto:
+def _checked(photo: PoolPhoto, described: bool = True) -> PoolPhoto:
     texts = photo.references if isinstance(photo.references, list) else []
-    if not _COPY_NAME.fullmatch(f"{photo.key}.jpg") or {type(text) for text in texts} != {str}:
+    kinds = {type(text) for text in texts}
+    if not _COPY_NAME.fullmatch(f"{photo.key}.jpg") or kinds != ({str} if described else set()):
         raise ValueError(f"the entry of {photo.name}")
     return photo

@@ -8,7 +8,7 @@ from tpgn_tf import progress
 from tpgn_tf.captcha.grading.meteor_grader import SentenceMeteor
 from tpgn_tf.captcha.grading.rank_grader import RankGrader, photos_needed
 from tpgn_tf.captcha.pool import machines
-from tpgn_tf.captcha.pool.pool import Pool
+from tpgn_tf.captcha.pool.pool import Pool, PoolPhoto
 from tpgn_tf.errors import TpgnError
 
 REFERENCES_ADVISED = 3
@@ -25,22 +25,38 @@ class Dropped:
 def choose(pool: Pool, newcomers: Iterable[machines.Machine]) -> Dropped:
     """Records the newcomers' captions, and decides anew for every photo whether it is shown.
 
+    Args:
+      newcomers: Their indexes run through `pool.photos`, and on through `pool.waiting`.
+
     Raises:
       TpgnError: Too few photos are left for the pool's `top_share`.
     """
+    every = [*pool.photos, *pool.waiting]
     for machine in newcomers:
         for index, caption in machine.captions.items():
-            photo = pool.photos[index]
+            photo = every[index]
             if photo.machine_captions.get(machine.name) != caption:
                 photo.machine_captions[machine.name] = caption
                 photo.meteor.pop(machine.name, None)
 
     easy, passed = _reaching_gamma1(pool), _passing_the_grader(pool)
     for index, photo in enumerate(pool.photos):
-        photo.shown = index not in easy and index not in passed
+        photo.shown = not (index in easy or index in passed or photo.retired)
     check_size(pool, len(pool.shown))
     _warn(pool)
     return Dropped(len(easy), len(passed - easy))
+
+
+def admits(pool: Pool, photo: PoolPhoto, meteor: SentenceMeteor) -> bool:
+    """The two rules of `choose`, for one further photo."""
+    if not (captions := list(photo.machine_captions.values())):
+        return True
+    references = [photo.references] * len(captions)
+    if pool.gamma1 < 1 and meteor.scores(captions, references).max() >= pool.gamma1:
+        return False
+    last = len(pool.photos)
+    grader = RankGrader([*pool.references, photo.references], range(last + 1), pool.top_share)
+    return not grader.passes([last] * len(captions), captions).any()
 
 
 def check_size(pool: Pool, photos: int) -> None:
@@ -89,7 +105,7 @@ def _passing_the_grader(pool: Pool) -> set[int]:
     passed: set[int] = set()
     for machine in machines.from_pool(pool):
         photos = list(machine.captions)
-        verdicts = grader.passes(photos, list(machine.captions.values()))
+        verdicts = grader.passes_in_bulk(photos, list(machine.captions.values()))
         passed.update(photo for photo, verdict in zip(photos, verdicts, strict=True) if verdict)
     return passed
 
@@ -102,8 +118,9 @@ def _warn(pool: Pool) -> None:
             f"{REFERENCES_ADVISED} references, so more people will fail on them. Add some with "
             "`tpgn captcha_collect`."
         )
-    if untried := [photo.name for photo in shown if not photo.machine_captions]:
+    every = [*shown, *pool.waiting]
+    if untried := [photo.name for photo in every if not photo.machine_captions]:
         progress.warn(
-            f"no captioner has tried {len(untried):,} of {len(shown):,} photos, such as "
+            f"no captioner has tried {len(untried):,} of {len(every):,} photos, such as "
             f"{untried[0]}, so they are kept however easy they are. Give `model` or `results`."
         )

@@ -1,11 +1,13 @@
 """The CAPTCHA's routes."""
 
+import contextlib
 import hmac
 import importlib.resources
 import json
 import math
 import time
 from collections.abc import Mapping
+from types import NoneType
 from typing import Any
 
 import flask
@@ -16,17 +18,20 @@ from werkzeug.exceptions import HTTPException
 from tpgn_tf import progress
 from tpgn_tf.captcha import visitors, web
 from tpgn_tf.captcha.grading.attempts import MAX_CHARACTERS
-from tpgn_tf.captcha.server.challenges import (
-    CHALLENGE_SECONDS,
-    RATE_SECONDS,
-    TOKEN_SECONDS,
-    Challenges,
-    Refusal,
-    rejection,
-)
+from tpgn_tf.captcha.server import tokens
+from tpgn_tf.captcha.server.challenges import CHALLENGE_SECONDS, Challenges, Refusal
+from tpgn_tf.captcha.server.tokens import rejection
 from tpgn_tf.errors import TpgnError
 
 _SECONDS_BETWEEN_WARNINGS = 10
+_MOST_CHARACTERS = 255  # Of a request's id, an action or a page's own data.
+# Beside our own paths stand the vendors', for libraries in which only the host can be set.
+_VERIFY_PATHS = ("/siteverify", "/recaptcha/api/siteverify", "/turnstile/v0/siteverify")
+_SCRIPT_PATHS = ("/api.js", "/recaptcha/api.js", "/1/api.js", "/turnstile/v0/api.js")
+_REASONS = {
+    "missing-input-response": "the check has not been done",
+    "timeout-or-duplicate": "that check has expired, or was used before",
+}
 
 
 def create_app(
@@ -40,38 +45,65 @@ def create_app(
     """
     app = web.new_app()
     app.register_blueprint(_for_visitors(challenges, known), url_prefix="/v1/challenges")
-    _report_errors(app)
-    script = _widget_script(alternative_url)
+    _report_errors(app, challenges)
 
-    @app.post("/siteverify")
+    def is_secret(shown: str) -> bool:
+        return hmac.compare_digest(*(s.encode(errors="backslashreplace") for s in (shown, secret)))
+
     def siteverify() -> ResponseReturnValue:
-        fields = _json_object() if request.is_json else request.form
-        if fields is None:
+        body = _json_object() if request.is_json and request.get_data() else request.form.to_dict()
+        if body is None:
             return rejection("bad-request")
-        shown, token = fields.get("secret") or "", fields.get("response") or ""
-        if not isinstance(shown, str) or not isinstance(token, str):
+        fields = {**request.args.to_dict(), **body}
+        values = [fields.get(name) or "" for name in ("secret", "response", "idempotency_key")]
+        if not all(isinstance(value, str) for value in values):
             return rejection("bad-request")
+        shown, token, idempotency_key = values
         if not shown:
             return rejection("missing-input-secret", *["missing-input-response"] * (not token))
-        if not hmac.compare_digest(*(s.encode(errors="backslashreplace") for s in (shown, secret))):
+        if not is_secret(shown):
             return rejection("invalid-input-secret")
-        return challenges.redeem(token)
+        return tokens.redeem(challenges.store, token, idempotency_key)
 
-    @app.get("/api.js")
+    scripts = {path: _widget_script(alternative_url, path) for path in _SCRIPT_PATHS}
+
     def widget() -> ResponseReturnValue:
-        headers = {"Cache-Control": "max-age=300", "Access-Control-Allow-Origin": "*"}
-        return flask.Response(script, mimetype="text/javascript", headers=headers)
+        caching = "max-age=300, stale-while-revalidate=86400, stale-if-error=86400"
+        headers = {"Cache-Control": caching, "Access-Control-Allow-Origin": "*"}
+        return flask.Response(scripts[request.path], mimetype="text/javascript", headers=headers)
+
+    for path in _VERIFY_PATHS:
+        app.add_url_rule(path, view_func=siteverify, methods=["GET", "POST"])
+    for path in _SCRIPT_PATHS:
+        app.add_url_rule(path, view_func=widget)
 
     @app.route("/", methods=["GET", "POST"])
     def demo() -> ResponseReturnValue:
-        token = request.form.get("tpgn-captcha-response", "")
-        verdict = challenges.redeem(token) if request.method == "POST" else None
+        token, verdict = request.form.get("tpgn-captcha-response", ""), rejection("")
+        if request.method == "POST":
+            with contextlib.suppress(TpgnError):
+                verdict = rejection("internal-error")
+                verdict = tokens.redeem(challenges.store, token)
+        code = next(iter(verdict["error-codes"]), "")
         return flask.render_template(
             "demo.html",
-            verdict=verdict,
+            accepted=verdict["success"],
+            reason=code and _REASONS.get(code, "the check could not be confirmed"),
             name=request.form.get("name", ""),
             alternative_url=alternative_url,
+            keeps_words=bool(challenges.renewal),
         )
+
+    @app.get("/metrics")
+    def metrics() -> ResponseReturnValue:
+        direct = (
+            request.remote_addr in ("127.0.0.1", "::1") and "X-Forwarded-For" not in request.headers
+        )
+        if not (
+            direct or is_secret(request.headers.get("Authorization", "").removeprefix("Bearer "))
+        ):
+            raise Refusal(403, "forbidden", "Send the secret, as `Authorization: Bearer SECRET`.")
+        return challenges.measure().page()
 
     @app.get("/healthz")
     def health() -> ResponseReturnValue:
@@ -106,12 +138,21 @@ def _for_visitors(challenges: Challenges, known: visitors.Visitors) -> flask.Blu
 
     @routes.post("")
     def issue() -> ResponseReturnValue:
-        challenge = challenges.issue(known.client(request), visitors.hostname(request))
+        fields = _json_object() or {}
+        facts: dict[str, Any] = {
+            n: fields[n] for n in ("action", "cdata") if _is_short(fields.get(n))
+        }
+        facts |= {"hostname": visitors.hostname(request)} | (
+            {"score": 1.0} if "action" in facts else {}
+        )
+        issued = challenges.issue(known.client(request), facts)
+        further = {"work": issued.work, "keeps_words": bool(challenges.renewal)}
         return {
-            "id": challenge,
-            **photo_fields(challenge, 1),
-            "max_steps": challenges.rule.photos,
+            "id": issued.id,
+            **photo_fields(issued.id, 1),
+            "max_steps": issued.max_steps,
             "expires_in": CHALLENGE_SECONDS,
+            **{name: value for name, value in further.items() if value},
         }
 
     @routes.get("/<challenge>/photos/<int(max=99):step>")
@@ -122,28 +163,31 @@ def _for_visitors(challenges: Challenges, known: visitors.Visitors) -> flask.Blu
     def answer(challenge: str) -> ResponseReturnValue:
         fields = _json_object() or {}
         text, step = fields.get("answer"), fields.get("step")
-        if not isinstance(text, str) or not (step is None or type(step) is int):
+        request_id = fields.get("request_id", "")
+        if not (isinstance(text, str) and _is_short(request_id) and type(step) in (int, NoneType)):
             raise Refusal(400, "bad-request", 'Send JSON such as {"answer": "…", "step": 1}.')
-        outcome = challenges.answer(challenge, text, step)
+        outcome = challenges.answer(challenge, text, step, fields.get("proof"), request_id)
         if outcome.status == "next":
             return {"status": "next", **photo_fields(challenge, outcome.step)}
         if outcome.status == "passed":
-            return {"status": "passed", "token": outcome.token, "expires_in": TOKEN_SECONDS}
+            return {"status": "passed", "token": outcome.token, "expires_in": outcome.expires_in}
         return {"status": "failed"}
 
     return routes
 
 
-def _report_errors(app: flask.Flask) -> None:
+def _report_errors(app: flask.Flask, challenges: Challenges) -> None:
     warned = -math.inf
 
     @app.errorhandler(Refusal)
     def refused(refusal: Refusal) -> ResponseReturnValue:
         body: dict[str, Any] = {"error": refusal.code, "message": str(refusal)}
+        challenges.metrics.refusals.labels(refusal.code).inc()
+        status = refusal.status
         if request.endpoint == "siteverify":
-            body |= rejection("internal-error" if refusal.status >= 500 else "bad-request")
-        wait = {429: RATE_SECONDS, 503: 5}.get(refusal.status)
-        return body, refusal.status, {"Retry-After": str(wait)} if wait else {}
+            body |= rejection("internal-error" if status >= 500 else "bad-request")
+            status = 200 if status >= 500 else status  # Libraries raise on any other.
+        return body, status, {"Retry-After": str(refusal.wait)} if refusal.wait else {}
 
     @app.errorhandler(HTTPException)
     def malformed(error: HTTPException) -> ResponseReturnValue:
@@ -159,8 +203,9 @@ def _report_errors(app: flask.Flask) -> None:
         nonlocal warned
         if time.monotonic() > warned + _SECONDS_BETWEEN_WARNINGS:
             warned = time.monotonic()
-            progress.warn(f"answering 503. {error}")
-        return refused(Refusal(503, "unavailable", "The check is not available. Try again soon."))
+            progress.warn(f"nobody can pass. {error}")
+        message = "The check is not available. Try again soon."
+        return refused(Refusal(503, "unavailable", message, wait=5))
 
 
 def _json_object() -> Mapping[str, Any] | None:
@@ -171,9 +216,22 @@ def _json_object() -> Mapping[str, Any] | None:
     return content if isinstance(content, dict) else None
 
 
-def _widget_script(alternative_url: str) -> str:
-    source = (importlib.resources.files("tpgn_tf.captcha") / "static" / "widget.js").read_text(
-        "utf-8"
+def _is_short(value: Any) -> bool:
+    return isinstance(value, str) and len(value) <= _MOST_CHARACTERS
+
+
+def _widget_script(alternative_url: str, path: str) -> str:
+    """The script as it is served at `path`, from which it finds the server's root."""
+    static = importlib.resources.files("tpgn_tf.captcha") / "static"
+    css, *parts = (
+        (static / name).read_text("utf-8")
+        for name in ("widget.css", "widget.js", "work.js", "vendors.js")
     )
-    settings = {"alternativeUrl": alternative_url, "maxCharacters": MAX_CHARACTERS}
-    return source.replace("SERVER_SETTINGS", json.dumps(settings))
+    settings = {"alternativeUrl": alternative_url, "maxCharacters": MAX_CHARACTERS, "css": css}
+    return (
+        f'(() => {{\n"use strict";\nconst settings = {json.dumps(settings)};\n'
+        "const script = new URL(document.currentScript.src);\n"
+        f'const server = new URL("./{"../" * (path.count("/") - 1)}", script);\n'
+        + "\n".join(parts)
+        + "})();\n"
+    )

@@ -3,6 +3,7 @@
 import contextlib
 import math
 from collections.abc import Iterator
+from typing import cast
 
 import redis
 from redis.backoff import NoBackoff
@@ -23,10 +24,19 @@ local count = redis.call('INCR', KEYS[1])
 if count == 1 then redis.call('PEXPIRE', KEYS[1], ARGV[1]) end
 return count
 """
+_OWE = """
+local added = tonumber(ARGV[1])
+local debt = math.max(0, math.max(0, redis.call('PTTL', KEYS[1])) + added)
+if debt == 0 then redis.call('DEL', KEYS[1])
+elseif added < 0 or (added > 0 and debt <= tonumber(ARGV[2])) then
+  redis.call('SET', KEYS[1], '', 'PX', string.format('%d', debt))
+end
+return debt
+"""
 
 
 class RedisStore:
-    """A `Store`. Every key has an expiry, so Redis stays bounded. It connects on first use."""
+    """A `Store`. Every key but a list has an expiry. It connects on first use."""
 
     def __init__(self, url: str) -> None:
         try:
@@ -46,7 +56,7 @@ class RedisStore:
                 "`store` is not a Redis URL. Write it as redis://:PASSWORD@HOST:6379/0, with any "
                 "marks in the password percent-encoded."
             ) from None
-        self._swap, self._count = map(self._redis.register_script, (_SWAP, _COUNT))
+        self._swap, self._count, self._owe = map(self._redis.register_script, (_SWAP, _COUNT, _OWE))
 
     def put(self, key: str, value: str, seconds: float) -> None:
         with _reporting():
@@ -64,6 +74,18 @@ class RedisStore:
     def count(self, key: str, seconds: float) -> int:
         with _reporting():
             return int(self._count([_PREFIX + key], [math.ceil(1000 * seconds)]))
+
+    def owe(self, key: str, seconds: float, limit: float) -> float:
+        with _reporting():
+            return self._owe([_PREFIX + key], [round(1000 * seconds), round(1000 * limit)]) / 1000
+
+    def append(self, key: str, value: str) -> None:
+        with _reporting():
+            self._redis.rpush(_PREFIX + key, value)
+
+    def since(self, key: str, start: int) -> list[str]:
+        with _reporting():
+            return cast(list[str], self._redis.lrange(_PREFIX + key, start, -1))
 
 
 @contextlib.contextmanager

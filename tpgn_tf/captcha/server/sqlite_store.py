@@ -16,6 +16,10 @@ _SCHEMA = (
     "CREATE TABLE state (key TEXT PRIMARY KEY, value TEXT NOT NULL, expires REAL NOT NULL)",
     "CREATE INDEX by_expiry ON state (expires)",
 )
+_LISTS = (
+    "CREATE TABLE IF NOT EXISTS lists "
+    "(key TEXT, place INTEGER, value TEXT NOT NULL, PRIMARY KEY (key, place))"
+)
 
 
 class SqliteStore:
@@ -28,6 +32,7 @@ class SqliteStore:
                 path, TIMEOUT_SECONDS, isolation_level=None, check_same_thread=False
             )
             FORMAT.parse(self._stamp(), path)
+            self._database.execute(_LISTS)
             # If a replica that starts at the same moment holds the file, that one makes the switch.
             with contextlib.suppress(sqlite3.OperationalError):
                 self._database.execute("PRAGMA journal_mode = WAL")
@@ -65,6 +70,27 @@ class SqliteStore:
                 (key, self._clock() + seconds),
             )
             return int(run("SELECT value FROM state WHERE key = ?", (key,)).fetchone()[0])
+
+    def owe(self, key: str, seconds: float, limit: float) -> float:
+        with self._transaction() as run:
+            now, row = (
+                self._clock(),
+                run("SELECT expires FROM state WHERE key = ?", (key,)).fetchone(),
+            )
+            debt = max(0, (row[0] - now if row else 0) + seconds)
+            if seconds < 0 or (seconds and debt <= limit):
+                run("REPLACE INTO state VALUES (?, '', ?)", (key, now + debt))
+            return debt
+
+    def append(self, key: str, value: str) -> None:
+        with self._transaction() as run:
+            last = run("SELECT max(place) FROM lists WHERE key = ?", (key,)).fetchone()[0]
+            run("INSERT INTO lists VALUES (?, ?, ?)", (key, 0 if last is None else last + 1, value))
+
+    def since(self, key: str, start: int) -> list[str]:
+        query = "SELECT value FROM lists WHERE key = ? AND place >= ? ORDER BY place"
+        with self._transaction() as run:
+            return [value for (value,) in run(query, (key, start))]
 
     def _stamp(self) -> str:
         """Reads the format's stamp, after laying out the file if it is new."""

@@ -13,7 +13,17 @@ class StoreError(TpgnError):
     """The store cannot be reached, so nobody may pass."""
 
 
-class Store(Protocol):
+class Debts(Protocol):
+    def owe(self, key: str, seconds: float, limit: float) -> float:
+        """Adds to a debt of time, which runs down with the clock and is never below zero.
+
+        Returns:
+          The new debt. If that is above `limit`, nothing was added.
+        """
+        ...
+
+
+class Store(Debts, Protocol):
     """Text that expires. Each call is atomic across threads and replicas, or raises StoreError."""
 
     def put(self, key: str, value: str, seconds: float) -> None:
@@ -30,4 +40,12 @@ class Store(Protocol):
 
     def count(self, key: str, seconds: float) -> int:
         """Adds one to a counter that lives for `seconds` from its first use, and returns it."""
+        ...
+
+    def append(self, key: str, value: str) -> None:
+        """Adds to a list. Lists alone never expire."""
+        ...
+
+    def since(self, key: str, start: int) -> list[str]:
+        """The list's items from this index on."""
         ...

@@ -1,232 +1,267 @@
-// The describe-the-photo widget. The server sends it as /api.js, with its settings filled in.
-(() => {
-  "use strict";
-  if (window.tpgnCaptcha) return;
+// One describe-the-photo widget. /api.js is this file, work.js and vendors.js in one closure, after
+// the constants `settings`, `script` and `server`.
 
-  const settings = SERVER_SETTINGS;
-  const server = new URL(".", document.currentScript.src);
-  // Client libraries hard-code these classes, and look for a field named CLASS-response.
-  const CLASSES = ["tpgn-captcha", "g-recaptcha", "h-captcha", "cf-turnstile"];
-  const PATIENCE_MS = 20000;
-  const widgets = new WeakMap();
+const PATIENCE_MS = 20000;
 
-  // What each state says, and the label of its button.
-  const STATES = {
-    idle: ["Show that you are a person by describing a few photos.", "Start"],
-    loading: ["Loading a photo…"],
-    asking: [""],
-    passed: ["Thank you. The check is complete."],
-    failed: ["Those descriptions did not match. Add more detail this time.", "Try again"],
-    expired: ["The check has expired.", "Start again"],
-    limited: ["Too many tries. Wait a minute, then try again.", "Try again"],
-    unavailable: ["The check is not available just now.", "Try again"],
-  };
+// What each state says, and the label of its button.
+const STATES = {
+  idle: ["Describe a few photos to show that you are a person.", "Start"],
+  loading: ["Loading a photo…"],
+  asking: [""],
+  stalled: ["The photo did not arrive.", "Try again"],
+  passed: ["Thank you. The check is complete."],
+  failed: ["Those did not match. Name the main things in each photo, in plain words.", "Try again"],
+  expired: ["The check has expired.", "Start again"],
+  limited: ["Too many tries. Wait a minute, then try again.", "Try again"],
+  unavailable: ["The check is not available just now.", "Try again"],
+};
 
-  function make(tag, properties, ...children) {
-    const element = Object.assign(document.createElement(tag), properties);
-    element.append(...children);
-    return element;
+function make(tag, properties, ...children) {
+  const element = Object.assign(document.createElement(tag), properties);
+  element.append(...children);
+  return element;
+}
+
+// The server's paths start at its own root, which a proxy may have put under a prefix.
+const locate = (path) => new URL(path.slice(1), server);
+
+async function post(path, body) {
+  const patience = new AbortController();
+  const timer = setTimeout(() => patience.abort(), PATIENCE_MS);
+  try {
+    const response = await fetch(locate(path), {
+      method: "POST",
+      headers: { "Content-Type": "application/json" },
+      body: JSON.stringify(body),
+      credentials: "omit",
+      signal: patience.signal,
+    });
+    return await response.json();
+  } catch {
+    console.warn(`tpgn-captcha: no reply. Is ${location.origin} in --allowed_origins?`);
+    return { error: "unavailable" };
+  } finally {
+    clearTimeout(timer);
   }
+}
 
-  // The server's paths start at its own root, which a proxy may have put under a prefix.
-  const locate = (path) => new URL(path.slice(1), server);
+function alternative(url) {
+  const link = make("a", { href: url || settings.alternativeUrl });
+  if (link.getAttribute("href") && /^(https?|mailto|tel):$/.test(link.protocol)) {
+    link.append("Cannot see photos or write English? Use another way");
+    return link;
+  }
+  console.warn("tpgn-captcha: set data-alternative-url, for people who cannot see photos.");
+  return "Cannot see photos or write English? Please contact this site.";
+}
 
-  async function post(path, body) {
-    try {
-      const response = await fetch(locate(path), {
-        method: "POST",
-        headers: { "Content-Type": "application/json" },
-        body: JSON.stringify(body),
-        credentials: "omit",
-        signal: AbortSignal.timeout(PATIENCE_MS),
-      });
-      return await response.json();
-    } catch {
-      console.warn(`tpgn-captcha: no reply. Is ${location.origin} in --allowed_origins?`);
-      return { error: "unavailable" };
+// A page made for a checkbox may give it a box of a fixed height. That box has to grow.
+function makeRoom(frame) {
+  for (let box = frame.parentElement; box && box !== document.body; box = box.parentElement) {
+    const style = getComputedStyle(box);
+    if (["auto", "scroll"].includes(style.overflowY)) return;
+    if (box.getBoundingClientRect().bottom < frame.getBoundingClientRect().bottom - 1) {
+      box.style.setProperty("min-height", style.height);
+      box.style.setProperty("height", "auto", "important");
+      box.style.setProperty("max-height", "none", "important");
     }
   }
+}
 
-  function alternative(host) {
-    const link = make("a", { href: host.dataset.alternativeUrl || settings.alternativeUrl });
-    if (link.getAttribute("href") && /^(https?|mailto|tel):$/.test(link.protocol)) {
-      link.append("Cannot see photos or write English? Use another way");
-      return link;
-    }
-    console.warn("tpgn-captcha: set data-alternative-url, for people who cannot see photos.");
-    return "Cannot see photos or write English? Please contact this site.";
+class Widget {
+  // `options` has alternativeUrl; inDialog; facts(), for /siteverify to repeat; and tell(event,
+  // value), which hears of "token", "passed", "expired", "error" and "closed".
+  constructor(options) {
+    this.options = options;
+    this.token = "";
+    this.frame = make("div", {});
+    // A shadow root keeps the page's styles out, and our text box out of the page's form.
+    this.root = this.frame.attachShadow({ mode: "open" });
+    const sheet = new CSSStyleSheet();
+    sheet.replaceSync(settings.css);
+    this.root.adoptedStyleSheets = [sheet];
+    this.root.append(options.inDialog ? this.buildDialog() : this.build());
+    if (!options.inDialog) new ResizeObserver(() => makeRoom(this.frame)).observe(this.frame);
+    this.enter("idle");
   }
 
-  class Widget {
-    constructor(host) {
-      this.host = host;
-      const kind = CLASSES.find((name) => host.classList.contains(name)) ?? CLASSES[0];
-      this.field = make("input", { type: "hidden", name: `${kind}-response` });
-      const frame = make("div", {});
-      host.replaceChildren(frame, this.field);
-      // A shadow root keeps the page's styles out, and our text box out of the page's form.
-      this.root = frame.attachShadow({ mode: "open" });
-      this.root.append(make("link", { rel: "stylesheet", href: locate("/static/widget.css") }));
-      this.root.append(this.build());
+  build() {
+    const button = (rest, onclick) => make("button", { type: "button", onclick, ...rest });
+    this.status = make("p", { id: "status", role: "status", tabIndex: -1 });
+    this.begin = button({}, () => (this.state === "stalled" ? this.show(this.due) : this.start()));
+    this.progress = make("progress", { ariaHidden: "true" });
+    this.photo = make("img", {
+      alt: "CAPTCHA: a photo to describe, to show that you are a person. " +
+        "If you cannot see it, use the link at the end of this check.",
+      referrerPolicy: "no-referrer",
+      onload: () => this.ask(),
+      onerror: () => this.stall(),
+    });
+    this.answer = make("textarea", {
+      id: "answer",
+      rows: 2,
+      maxLength: settings.maxCharacters,
+      autocomplete: "off",
+      enterKeyHint: "send",
+      onkeydown: (event) => {
+        if (event.key !== "Enter" || event.isComposing) return;
+        event.preventDefault();
+        this.submit();
+      },
+    });
+    this.answer.setAttribute("aria-describedby", "hint kept");
+    this.hint = make("p", { id: "hint", ariaLive: "polite" });
+    this.kept = make("p", { id: "kept" }, "This site may keep your words, to check other visitors.");
+    this.send = button({ textContent: "Send" }, () => this.submit());
+    const other = button({ textContent: "Other photos", className: "quiet" }, () => this.start());
+    this.task = make(
+      "div",
+      { className: "task" },
+      this.progress,
+      this.photo,
+      make("label", { htmlFor: "answer" }, "Describe this photo in one full sentence"),
+      this.answer,
+      this.hint,
+      this.kept,
+      make("div", { className: "row" }, this.send, other),
+    );
+    return make(
+      "div",
+      { className: "box", role: "group", ariaLabel: "Check that you are a person", lang: "en" },
+      make("div", { className: "row" }, this.status, this.begin),
+      this.task,
+      make("p", { className: "alternative" }, alternative(this.options.alternativeUrl)),
+    );
+  }
+
+  buildDialog() {
+    const box = this.build();
+    const onclick = () => this.dialog.close();
+    box.append(make("button", { type: "button", className: "quiet", onclick }, "Cancel"));
+    this.dialog = make("dialog", { ariaLabel: box.ariaLabel }, box);
+    this.dialog.onclose = () => {
+      if (this.dialog.open || ["passed", "idle"].includes(this.state)) return;
       this.enter("idle");
-    }
+      this.options.tell("closed");
+    };
+    return this.dialog;
+  }
 
-    build() {
-      const button = (rest, onclick) => make("button", { type: "button", onclick, ...rest });
-      this.status = make("p", { id: "status", role: "status", tabIndex: -1 });
-      this.begin = button({}, () => this.start());
-      this.progress = make("progress", { ariaHidden: "true" });
-      this.photo = make("img", {
-        alt: "CAPTCHA: a photo to describe, to show that you are a person. " +
-          "If you cannot see it, use the link at the end of this check.",
-        referrerPolicy: "no-referrer",
-        onload: () => this.ask(),
-        onerror: () => this.enter("unavailable"),
-      });
-      this.answer = make("textarea", {
-        id: "answer",
-        rows: 2,
-        maxLength: settings.maxCharacters,
-        autocomplete: "off",
-        enterKeyHint: "send",
-        onkeydown: (event) => {
-          if (event.key !== "Enter" || event.isComposing) return;
-          event.preventDefault();
-          this.submit();
-        },
-      });
-      this.answer.setAttribute("aria-describedby", "hint");
-      this.hint = make("p", { id: "hint", ariaLive: "polite" });
-      this.send = button({ textContent: "Send" }, () => this.submit());
-      const other = button({ textContent: "Other photos", className: "quiet" }, () => this.start());
-      this.task = make(
-        "div",
-        { className: "task" },
-        this.progress,
-        this.photo,
-        make("label", { htmlFor: "answer" }, "Describe this photo in one full sentence"),
-        this.answer,
-        this.hint,
-        make("div", { className: "row" }, this.send, other),
-      );
-      return make(
-        "div",
-        { className: "box", role: "group", ariaLabel: "Check that you are a person", lang: "en" },
-        make("div", { className: "row" }, this.status, this.begin),
-        this.task,
-        make("p", { className: "alternative" }, alternative(this.host)),
-      );
-    }
-
-    // Focus follows the task, unless the visitor has gone on to something else.
-    enter(state, message = STATES[state][0]) {
-      const focused = this.root.activeElement;
-      const label = STATES[state][1];
-      const underway = state === "asking" || state === "loading";
-      this.state = this.host.dataset.state = this.status.className = state;
-      this.status.textContent = message;
-      this.begin.textContent = label ?? "";
-      this.begin.hidden = !label;
-      // Between two photos the text box stays, so that a phone's keyboard does not close.
-      this.task.hidden = state === "loading" ? this.task.hidden : !underway;
-      this.setBusy(state !== "asking");
-      if (!underway) {
-        this.challenge = null;
-        this.photo.removeAttribute("src");
-        clearTimeout(this.timer);
-      }
-      if (state !== "passed") this.field.value = "";
-      if (focused) (this.task.hidden ? (label ? this.begin : this.status) : this.answer).focus();
-    }
-
-    setBusy(busy) {
-      this.busy = busy;
-      this.task.ariaBusy = this.send.ariaDisabled = String(busy);
-      this.send.textContent = busy && this.state === "asking" ? "Checking…" : "Send";
-    }
-
-    say(text, problem = false) {
-      this.hint.textContent = text;
-      this.answer.ariaInvalid = String(problem);
-      this.hint.className = problem ? "problem" : "";
-    }
-
-    async start() {
-      if (this.state === "loading") return;
-      this.enter("loading");
-      const waiting = (this.challenge = {});
-      const reply = await post("/v1/challenges", {});
-      if (this.challenge !== waiting) return;
-      if (reply.error === "rate-limited") return this.enter("limited");
-      if (!reply.id) return this.enter("unavailable");
-      this.challenge = reply;
-      this.expireIn(reply.expires_in);
-      this.show(reply);
-    }
-
-    show({ image_url, step }) {
-      this.step = step;
-      this.enter("loading");
-      this.photo.src = locate(image_url);
-    }
-
-    ask() {
-      if (!this.challenge?.id) return;
-      const most = this.challenge.max_steps;
-      Object.assign(this.progress, { max: most, value: this.step });
-      this.answer.value = "";
-      this.say("In English. Say who or what is there, doing what, and where. Colours help.");
-      this.enter("asking", `Photo ${this.step} of ${this.step < most ? "at most " : ""}${most}`);
-    }
-
-    async submit() {
-      if (this.busy) return;
-      this.setBusy(true);
-      const challenge = this.challenge;
-      const body = { answer: this.answer.value, step: this.step };
-      const reply = await post(`/v1/challenges/${challenge.id}/answer`, body);
-      if (this.challenge !== challenge) return; // It expired, or was replaced, meanwhile.
-      if (reply.status === "next") return this.show(reply);
-      if (reply.status === "passed") return this.pass(reply);
-      if (reply.status === "failed") return this.enter("failed");
-      if (["unknown-challenge", "out-of-turn"].includes(reply.error)) return this.enter("expired");
-      // The photo is not spent, so keep what was typed.
-      const mendable = reply.error?.startsWith("answer-");
-      this.say(mendable ? reply.message : "That could not be checked. Send it again.", true);
-      this.setBusy(false);
-      this.answer.focus();
-    }
-
-    pass({ token, expires_in }) {
-      this.enter("passed");
-      this.field.value = token;
-      this.expireIn(expires_in);
-      window[this.host.dataset.callback]?.(token);
-    }
-
-    expireIn(seconds) {
+  // Focus follows the task, unless the visitor has gone on to something else. It rests on a message
+  // of failure, so that one more Enter does not sweep that away.
+  enter(state, message = STATES[state][0]) {
+    const focused = this.root.activeElement;
+    const label = STATES[state][1];
+    const underway = state === "asking" || state === "loading";
+    this.state = this.status.className = state;
+    this.status.textContent = message;
+    this.begin.textContent = label ?? "";
+    this.begin.hidden = !label;
+    // Between two photos the text box stays, so that a phone's keyboard does not close.
+    this.task.hidden = state === "loading" ? this.task.hidden : !underway;
+    this.setBusy(state !== "asking");
+    clearTimeout(this.patience);
+    if (!underway) this.photo.removeAttribute("src");
+    if (!underway && state !== "stalled") {
+      this.challenge = null;
       clearTimeout(this.timer);
-      this.timer = setTimeout(() => {
-        const hadToken = this.state === "passed";
-        this.enter("expired");
-        if (hadToken) window[this.host.dataset.expiredCallback]?.();
-      }, 1000 * seconds);
     }
+    if (state !== "passed") this.token = "";
+    this.options.tell("token", this.token, state);
+    if (["idle", "passed"].includes(state)) this.dialog?.close();
+    else if (focused || this.dialog?.open) (this.task.hidden ? this.status : this.answer).focus();
+    if (focused && !this.dialog && state === "passed") this.status.focus();
+    if (focused && !this.dialog && state === "idle") this.begin.focus();
+    if (["limited", "unavailable", "stalled"].includes(state)) this.options.tell("error", state);
   }
 
-  const all = () => [...document.querySelectorAll(CLASSES.map((name) => `.${name}`).join())];
-
-  function render(host) {
-    if (!widgets.has(host)) widgets.set(host, new Widget(host));
+  setBusy(busy) {
+    this.busy = busy;
+    this.task.ariaBusy = this.send.ariaDisabled = String(busy);
+    this.send.textContent = busy && this.state === "asking" ? "Checking…" : "Send";
   }
 
-  window.tpgnCaptcha = {
-    render,
-    reset: (host = all()[0]) => widgets.get(host)?.enter("idle"),
-    getResponse: (host = all()[0]) => widgets.get(host)?.field.value ?? "",
-  };
+  say(text, problem = false) {
+    this.hint.textContent = text;
+    this.answer.ariaInvalid = String(problem);
+    this.hint.className = problem ? "problem" : "";
+  }
 
-  const renderAll = () => all().forEach(render);
-  if (document.readyState === "loading") document.addEventListener("DOMContentLoaded", renderAll);
-  else renderAll();
-})();
+  async start() {
+    if (this.challenge && !this.challenge.id) return; // One is being asked for.
+    if (this.dialog && !this.dialog.open) this.dialog.showModal();
+    this.enter("loading");
+    const waiting = (this.challenge = {});
+    const reply = await post("/v1/challenges", this.options.facts());
+    if (this.challenge !== waiting) return;
+    if (reply.error === "rate-limited") return this.enter("limited", reply.message);
+    if (!reply.id || (reply.work && !canWork())) return this.enter("unavailable");
+    this.challenge = reply;
+    this.kept.hidden = !reply.keeps_words;
+    // The work is done while the visitor writes.
+    reply.proof = reply.work && prove(reply.id, reply.work, () => this.challenge === reply);
+    this.expireIn(reply.expires_in);
+    this.show(reply);
+  }
+
+  show(due) {
+    due.tries = (due.tries ?? 0) + 1;
+    due.requestId ??= crypto.getRandomValues(new Uint32Array(4)).join("-");
+    this.due = due;
+    this.enter("loading");
+    this.photo.src = locate(due.image_url + (due.tries > 1 ? `?try=${due.tries}` : ""));
+    this.patience = setTimeout(() => this.stall(), PATIENCE_MS);
+  }
+
+  // A photo that fails twice may be of a challenge that is gone, so the next try begins anew.
+  stall() {
+    if (this.challenge?.id) this.enter(this.due.tries > 1 ? "unavailable" : "stalled");
+  }
+
+  ask() {
+    if (!this.challenge?.id) return;
+    const [step, most] = [this.due.step, this.challenge.max_steps];
+    Object.assign(this.progress, { max: most, value: step });
+    this.answer.value = "";
+    this.say("In English. Say who or what is there, doing what, and where. Colours help.");
+    this.enter("asking", `Photo ${step} of ${step < most ? "at most " : ""}${most}`);
+  }
+
+  async submit() {
+    if (this.busy) return;
+    this.setBusy(true);
+    const { challenge, due } = this;
+    const body = { answer: this.answer.value, step: due.step, request_id: due.requestId };
+    body.proof = await challenge.proof;
+    if (this.challenge !== challenge) return;
+    const reply = await post(`/v1/challenges/${challenge.id}/answer`, body);
+    if (this.challenge !== challenge) return; // It expired, or was replaced, meanwhile.
+    if (reply.status === "next") return this.show(reply);
+    if (reply.status === "passed") return this.pass(reply);
+    if (reply.status === "failed") return this.enter("failed");
+    if (reply.error === "rate-limited") return this.enter("limited", reply.message);
+    if (["unknown-challenge", "out-of-turn"].includes(reply.error)) return this.enter("expired");
+    // Sent again, it gets the reply that was lost, or is graded now. So keep what was typed.
+    const mendable = reply.error?.startsWith("answer-");
+    this.say(mendable ? reply.message : "That could not be checked. Send it again.", true);
+    this.setBusy(false);
+    this.answer.focus();
+    if (!mendable) this.options.tell("error", "unavailable");
+  }
+
+  pass({ token, expires_in }) {
+    this.token = token;
+    this.enter("passed");
+    this.expireIn(expires_in);
+    this.options.tell("passed", token);
+  }
+
+  expireIn(seconds) {
+    clearTimeout(this.timer);
+    this.timer = setTimeout(() => {
+      const hadToken = this.state === "passed";
+      this.enter("expired");
+      if (hadToken) this.options.tell("expired");
+    }, 1000 * seconds);
+  }
+}

@@ -21,7 +21,7 @@ _LONGEST = 40  # Characters of a marker. Only a caption's tail is searched.
 
 
 def without_markers(captions: Sequence[str]) -> list[str]:
-    """A plain word, as "start" or "end", is a marker only if the same two stand around every caption."""
+    """Plain words, as "start" and "end", are markers only if they enclose every caption."""
     filled = list(filter(None, captions))
     first = len(filled) > 1 and _pair(filled[0])
     paired = bool(first) and all(_pair(caption) == first for caption in filled)

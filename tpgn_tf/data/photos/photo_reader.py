@@ -1,5 +1,6 @@
 """The one photo reader: any common format in, an upright RGB picture out."""
 
+import base64
 import contextlib
 import io
 import os
@@ -20,6 +21,7 @@ MAX_PIXELS = 150_000_000
 # A larger photo is scaled down as it is read, to spare memory. An export takes none that is larger.
 FULL_SIZE_PIXELS = 50_000_000
 _REDUCTION = 4
+_THUMBNAIL = (480, 480)
 _ZERO_TAIL = bytes(16)
 _DEPTHS = (8, 12, 16, 31)
 
@@ -52,6 +54,14 @@ def read_photo(source: PhotoSource) -> Image.Image:
             return _read(file, os.fspath(source))
     except OSError as error:
         raise TpgnError(f"{os.fspath(source)}: {error.strerror}. Check the path.") from None
+
+
+def thumbnail_url(photo: PhotoSource) -> str:
+    """A small JPEG of the photo, as a data URL."""
+    image, buffer = read_photo(photo), io.BytesIO()
+    image.thumbnail(_THUMBNAIL)
+    image.save(buffer, "JPEG", quality=80)
+    return "data:image/jpeg;base64," + base64.b64encode(buffer.getvalue()).decode()
 
 
 def find_photos(paths: Iterable[str | os.PathLike[str]]) -> list[Path]:

@@ -1,0 +1,89 @@
+"""What has happened to a pool since it was written, as a list of events that replicas share.
+
+Everyone who applies the same events to the same pool has the same photos.
+"""
+
+import collections
+import dataclasses
+import json
+from pathlib import Path
+from typing import Any
+
+from tpgn_tf.captcha.pool import agreement
+from tpgn_tf.captcha.pool.pool import Pool
+from tpgn_tf.formats import Format
+
+FORMAT = Format("tpgn-tf captcha ledger", 1)
+KEY = "ledger"
+
+
+def event(kind: str, key: str, **details: Any) -> str:
+    """Of the photo with this key: "described", "joined", "dropped", "retired" or "removed"."""
+    return json.dumps(FORMAT.stamp({"kind": kind, "key": key, **details}))
+
+
+class Ledger:
+    """A pool, with the events so far.
+
+    Attributes:
+      waiting: The photos that still need descriptions, by key.
+      descriptions: Of each photo, by client.
+      stock: The signatures of the sentences that were given for more than one photo.
+      fates: The last thing that happened to each photo, beside being described.
+      changes: How often the photos in use have changed.
+    """
+
+    def __init__(self, stored: Pool) -> None:
+        self._stored, self._photos = stored, {photo.key: photo for photo in stored.photos}
+        self._shown = self._size = len(stored.shown)
+        self._first_use: dict[frozenset[str], str] = {}
+        self.waiting = {photo.key: photo for photo in stored.waiting}
+        self.descriptions: dict[str, dict[str, str]] = collections.defaultdict(dict)
+        self.stock: set[frozenset[str]] = set()
+        self.fates: dict[str, str] = {}
+        self.changes = 0
+
+    @property
+    def has_spare(self) -> bool:
+        """A photo retires only once another has come, so the pool never shrinks."""
+        return self._shown > self._size
+
+    def apply(self, line: str) -> None:
+        """An event that another has overtaken does nothing."""
+        content = FORMAT.parse(line, Path("an event in the store"))
+        kind, key = content["kind"], content["key"]
+        photo = self._photos.get(key)
+        if kind == "described":
+            self.descriptions[key].setdefault(content["client"], content["text"])
+            if (
+                self._first_use.setdefault(words := agreement.signature(content["text"]), key)
+                != key
+            ):
+                self.stock.add(words)
+            return
+        if kind == "joined" and key in self.waiting:
+            new = dataclasses.replace(self.waiting.pop(key), references=content["references"])
+            self._photos[key], self._shown = new, self._shown + 1
+        elif kind == "retired" and photo and photo.shown and self.has_spare:
+            self._photos[key] = dataclasses.replace(photo, shown=False, retired=True)
+            self._shown -= 1
+        elif kind == "removed" and photo:
+            self._shown -= self._photos.pop(key).shown
+        elif kind in ("dropped", "removed") and key in self.waiting:
+            del self.waiting[key]
+        else:
+            return
+        self.fates[key] = content.get("reason", kind)
+        self.changes += key in self._photos or bool(photo)
+
+    def pool(self) -> Pool:
+        """The pool as it now is. Photos that have left it are excluded, so they stay out."""
+        photos, waiting, stored = self._photos, self.waiting, self._stored
+        every = [*stored.photos, *stored.waiting]
+        gone = {p.key: p.name for p in every if p.key not in photos and p.key not in waiting}
+        return dataclasses.replace(
+            stored,
+            photos=list(photos.values()),
+            waiting=list(waiting.values()),
+            excluded=stored.excluded | gone,
+        )
