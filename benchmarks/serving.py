@@ -1,43 +1,89 @@
-"""Times an export in a TensorFlow session, which is how TF Serving runs it, without the network.
+"""Times `tpgn serve` beside `caption_all`, and watches its memory.
 
-    python benchmarks/serving.py saved_models/flickr8k_tpgn/1 PHOTO_DIR
+    python benchmarks/serving.py speed PHOTO_DIR [MODEL]
+    python benchmarks/serving.py memory PHOTO_DIR [MODEL]
 
-The folder needs 16 JPEG or PNG photos.
+The folder needs 16 JPEG photos. The clients share the machine with the server.
 """
 
+import base64
+import concurrent.futures
+import contextlib
+import itertools
+import json
+import re
+import statistics
+import subprocess
 import sys
-from typing import Any
+import time
+from collections.abc import Callable, Iterator
+
+import psutil
+import requests
 
 import tpgn_tf
-from tpgn_tf import runtime
 from tpgn_tf.data.photos.photo_reader import find_photos
-from tpgn_tf.experiments.speed.timing import rate
+from tpgn_tf.saved_models import BEST_MODEL
 
-BATCH, REPEATS = 16, 7
+CLIENTS, PHOTOS, ROUNDS, REQUESTS = 16, 64, 5, 10_000
 
 
-def main(export: str, folder: str, model: str = tpgn_tf.DEFAULT_MODEL) -> None:
-    runtime.start_tensorflow()
-    import tensorflow as tf
+@contextlib.contextmanager
+def server(model: str) -> Iterator[tuple[Callable[[list[bytes]], None], psutil.Process]]:
+    """Gives a function that has 16 clients post these photos, one a request."""
+    command = ["tpgn", "serve", f"--model={model}", "--port=0"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        assert process.stdout
+        url = re.findall(r"http\S+", process.stdout.readline())[-1] + ":predict"
 
-    photos = [path.read_bytes() for path in find_photos([folder])[:BATCH]]
-    features = tpgn_tf.load(model).features(photos)
-    with tf.Graph().as_default(), tf.compat.v1.Session() as session:
-        signatures = tf.compat.v1.saved_model.load(session, ["serve"], export).signature_def
+        def post(photo: bytes) -> None:
+            body = json.dumps({"instances": [{"b64": base64.b64encode(photo).decode()}]})
+            requests.post(url, body, timeout=600).raise_for_status()
 
-        def milliseconds(name: str, rows: Any) -> float:
-            [given] = signatures[name].inputs.values()
-            caption = signatures[name].outputs["caption"].name
-            calls = rate(lambda: session.run(caption, {given.name: rows}), 1, REPEATS)
-            median, low, high = (1000 / calls[key] for key in ("median", "max", "min"))
-            print(f"{name}, batch {len(rows)}: {median:.0f} ms ({low:.0f} to {high:.0f})")
-            return median
+        def send(photos: list[bytes]) -> None:
+            with concurrent.futures.ThreadPoolExecutor(CLIENTS) as clients:
+                list(clients.map(post, photos))
 
-        milliseconds("serving_default", photos[:1])
-        whole = milliseconds("serving_default", photos)
-        search = milliseconds("from_features", features)
-    print(f"{1000 * len(photos) / whole:.1f} photos/s; search adds {search / (whole - search):.0%}")
+        try:
+            yield send, psutil.Process(process.pid)
+        finally:
+            process.terminate()
+
+
+def seconds(work: Callable[[list[bytes]], object], photos: list[bytes]) -> float:
+    start = time.perf_counter()
+    work(photos)
+    return time.perf_counter() - start
+
+
+def speed(photos: list[bytes], model: str) -> None:
+    """The two take turns, so that both meet the same machine."""
+    direct = tpgn_tf.load(model).caption_all
+    with server(model) as (send, _):
+        rounds = [[seconds(work, photos) for work in (direct, send)] for _ in range(ROUNDS + 1)][1:]
+        alone = [1000 * seconds(send, [photo]) for photo in photos[:9]]
+    figures = {
+        "caption_all, photos/s": [len(photos) / own for own, _ in rounds],
+        f"{CLIENTS} clients, photos/s": [len(photos) / served for _, served in rounds],
+        "The second over the first": [own / served for own, served in rounds],
+        "One photo alone, ms": alone,
+    }
+    for name, values in figures.items():
+        print(f"{name}: {statistics.median(values):.2f} ({min(values):.2f} to {max(values):.2f})")
+
+
+def memory(photos: list[bytes], model: str) -> None:
+    """One request in sixteen is no photo."""
+    supply, part = itertools.cycle([*photos[:15], b"no photo"]), REQUESTS // 10
+    with server(model) as (send, process):
+        for done in range(part, REQUESTS + 1, part):
+            send(list(itertools.islice(supply, part)))
+            print(
+                f"After {done:,} requests: {process.memory_info().rss / 2**20:,.0f} MB", flush=True
+            )
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    measure, folder, name, *_ = [*sys.argv[1:], BEST_MODEL]
+    paths = itertools.islice(itertools.cycle(find_photos([folder])), PHOTOS)
+    {"speed": speed, "memory": memory}[measure]([path.read_bytes() for path in paths], name)

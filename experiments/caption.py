@@ -85,7 +85,7 @@ def main(arguments: list[str]) -> int:
     names, model, results = job
 
     cards, failed, made, withheld, steps = [], False, 0, 0, _explainer(model)
-    for name, photo in [(str(p), p) for p in wanted] or [(name, None) for name in names]:
+    for name, photo in itertools.zip_longest(map(str, wanted or names), wanted):
         features, result = (None, earlier[photo]) if photo in earlier else next(results)
         if isinstance(result, TpgnError):
             progress.say(str(result))

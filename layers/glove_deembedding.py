@@ -78,10 +78,12 @@ class GloveDeembedding(keras.layers.Layer):
             table = np.hstack([_unit_rows(glove), codes]) @ rotation * math.sqrt(2 / (1 + code**2))
             self.table.assign(table - table.mean(axis=0))
 
+    def scaled(self, filler: Any) -> Any:
+        """f, times any gain."""
+        return filler * ops.exp(self.log_gain) if self.form == "glove_code" else filler
+
     def call(self, filler: Any) -> Any:
-        if self.form == "glove_code":
-            filler = filler * ops.exp(self.log_gain)
-        return ops.matmul(filler, ops.transpose(self.table)) + self.bias
+        return ops.matmul(self.scaled(filler), ops.transpose(self.table)) + self.bias
 
     def compute_output_shape(self, input_shape: Any) -> tuple[int, ...]:
         return (*input_shape[:-1], self.vocabulary_size)

@@ -65,10 +65,15 @@ def lowers(precision: str) -> bool:
     if precision not in PRECISIONS:
         raise UsageError(f"`precision` is {precision!r}. It must be {' or '.join(PRECISIONS)}.")
     import tensorflow as tf
-    from tensorflow.python.util import _pywrap_util_port  # Nothing public tells if oneDNN is on.
 
-    usable = _has_bfloat16() and _pywrap_util_port.IsMklEnabled()
+    usable = _has_bfloat16() and uses_onednn()
     return precision == "auto" and usable and not tf.config.get_visible_devices("GPU")
+
+
+def uses_onednn() -> bool:
+    from tensorflow.python.util import _pywrap_util_port  # Nothing public tells it.
+
+    return _pywrap_util_port.IsMklEnabled()
 
 
 @functools.cache

@@ -98,7 +98,10 @@ def test_flickr8ks_describers_renew_a_whole_pool_though_a_fifth_give_one_sentenc
     real_data, tmp_path, monkeypatch
 ):
     """Each photo has five captions. Four describe it, and the fifth is only ever an answer."""
-    captions, draw = flickr.captions(real_data), random.Random(int(__import__("os").environ.get("S",0)))
+    captions, draw = (
+        flickr.captions(real_data),
+        random.Random(0),
+    )
     monkeypatch.setattr("secrets.SystemRandom", lambda: draw)
     pool = flickr.pool(tmp_path, [texts[:4] for texts in captions[:150]], waiting=600)
     site = Site(pool, None, tmp_path, renewal={"share": 1, "showings": 8})
@@ -118,8 +121,9 @@ def test_flickr8ks_describers_renew_a_whole_pool_though_a_fifth_give_one_sentenc
         site.attempt(str(next(clients)), lambda photo, plants=plants: say(photo, plants))
     renewed = site.live.now().pool
     for photo in renewed.photos:
-        assert {t.removesuffix(" a a a a") for t in photo.references} <= set(captions[photo.image_id])
+        assert {t.removesuffix(" a a a a") for t in photo.references} <= set(
+            captions[photo.image_id]
+        )
     after = Site(pool, None, tmp_path)
     ends = [after.attempt("", lambda photo: say(photo, False))[1][-1] for _ in range(500)]
-    print(ends.count("passed") / 500, next(clients), len(renewed.photos), len(renewed.excluded))
     assert ends.count("passed") >= 450

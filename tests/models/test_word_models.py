@@ -128,3 +128,10 @@ def test_the_whole_model_survives_a_keras_file(tmp_path):
     model, inputs = tiny.model(), [BATCH["features"], BATCH["words"]]
     model.save(tmp_path / "tpgn.keras")
     assert_allclose(keras.models.load_model(tmp_path / "tpgn.keras")(inputs), model(inputs))
+
+
+@pytest.mark.parametrize("rows", [3, 40])
+def test_a_search_gets_the_same_logits_without_onednn(rows, monkeypatch):
+    monkeypatch.setattr("tpgn_tf.runtime.uses_onednn", lambda: False)
+    model, fillers = tiny.model(), np.random.default_rng(0).standard_normal((rows, 9), np.float32)
+    assert_allclose(model.step_logits(fillers), model.readout(fillers), atol=1e-5)

@@ -112,8 +112,12 @@ class WordCaptioner(Captioner):
 
     def next_word(self, output: Any, last_word: Any) -> tf.Tensor:
         """log P of each word that may follow, [rows, V]."""
-        log_probs = tf.nn.log_softmax(self.readout.call(output))
+        log_probs = tf.nn.log_softmax(self.step_logits(output))
         return tf.where(self._allowed_after(last_word), log_probs, FORBIDDEN)
+
+    def step_logits(self, output: Any) -> tf.Tensor:
+        """`readout`, for one step of a search, which may have very few rows."""
+        return self.readout.call(output)
 
     def _allowed_after(self, word: Any) -> tf.Tensor:
         """[rows, V]: any real word, and the end token unless the caption would be empty."""

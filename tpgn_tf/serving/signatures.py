@@ -66,7 +66,7 @@ class Signatures:
         return tf.scatter_nd(rows[:, None], features, shape)[:-1], errors
 
     def _answer(
-        self, features: Any, errors: Any, explain: bool = False, describe: bool = False
+        self, features: Any, errors: Any, *, explain: bool = False, describe: bool = False
     ) -> Outputs:
         """A row with an error has empty strings and zeros everywhere else."""
         found, good = self._decoder.search(features, self._options), errors == ""

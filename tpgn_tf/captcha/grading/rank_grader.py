@@ -83,7 +83,8 @@ class RankGrader:
                 unsure[~inside & (special.bdtrc(above - 1, size, share) >= _DOUBT)],
                 4 * size,
             )
-        verdicts[unsure] = self.passes([photos[i] for i in unsure], [answers[i] for i in unsure])
+        left = unsure.tolist()
+        verdicts[left] = self.passes([photos[i] for i in left], [answers[i] for i in left])
         return verdicts
 
     def scores(self, answers: Sequence[str]) -> np.ndarray:

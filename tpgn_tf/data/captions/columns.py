@@ -58,7 +58,11 @@ def choose(names: Sequence[str], rows: Sequence[Row], path: Path, reading: Readi
     prose = [at for at, length in enumerate(table.lengths) if length and at not in (photo, split)]
     chosen = Columns(photo, captions, folder, next(ids, None), split, prose)
     if reading.for_training or set(prose) - set(captions):
-        taken = {"photos": [folder, photo], "captions": captions, "splits": [split]}
+        taken: dict[str, list[Any]] = {
+            "photos": [folder, photo],
+            "captions": captions,
+            "splits": [split],
+        }
         parts = [f"{what} from {table.shown(at)}" for what, at in taken.items() if at != [None]]
         progress.say(f"{path}: {', '.join(parts)}.")
     return chosen

@@ -47,7 +47,7 @@ def read_captions_with_blanks(
 ) -> list[CaptionedPhoto]:
     """As `read_captions`, but keeps blank captions, and photos that have no caption."""
     entries = {path: mentions(path, reading) for path in dict.fromkeys(paths)}
-    unsplit = collections.defaultdict(list)
+    unsplit: dict[Path, list[CaptionedPhoto]] = collections.defaultdict(list)
     for path, found in entries.items():
         if not any(entry.split for entry in found):
             unsplit[path if path.is_dir() else path.parent] += found

@@ -5,6 +5,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from tpgn_tf import runtime
 from tpgn_tf.layers.tpgn_cell import TPGNState
 from tpgn_tf.models.base import Edit, Origin
 from tpgn_tf.models.examples import Examples
@@ -15,6 +16,8 @@ from tpgn_tf.models.tpgn.decoder import TPGNDecoder, Unbound
 from tpgn_tf.models.tpgn.first_tables import first_decoder
 from tpgn_tf.models.tpgn.intervention import EditedTPGN
 from tpgn_tf.models.word_captioner import WordCaptioner, real_words
+
+_FEW_ROWS = 24
 
 
 @keras.saving.register_keras_serializable("tpgn_tf")
@@ -44,6 +47,17 @@ class TPGN(WordCaptioner):
     @property
     def readout(self) -> Any:
         return self.decoder.deembedding
+
+    def step_logits(self, output: Any) -> tf.Tensor:
+        """Without oneDNN, a few rows times a transposed table are far quicker one by one."""
+        layer = self.readout
+        if runtime.uses_onednn():
+            return layer.call(output)
+        return tf.cond(
+            tf.shape(output)[0] <= _FEW_ROWS,
+            lambda: tf.linalg.matvec(layer.table.value, layer.scaled(output)) + layer.bias,
+            lambda: layer.call(output),
+        )
 
     def first_sentence(self, features: Any, seed: Any = None) -> tf.Tensor:
         """Ŝ_0."""
