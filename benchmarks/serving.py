@@ -11,6 +11,7 @@ import concurrent.futures
 import contextlib
 import itertools
 import json
+import random
 import re
 import statistics
 import subprocess
@@ -73,8 +74,9 @@ def speed(photos: list[bytes], model: str) -> None:
 
 
 def memory(photos: list[bytes], model: str) -> None:
-    """One request in sixteen is no photo."""
-    supply, part = itertools.cycle([*photos[:15], b"no photo"]), REQUESTS // 10
+    """Five requests in six are cut short, which varies the size of batches and saves time."""
+    draw, part = random.Random(0), REQUESTS // 10
+    supply = (p if draw.random() < 1 / 6 else p[: len(p) // 2] for p in itertools.cycle(photos))
     with server(model) as (send, process):
         for done in range(part, REQUESTS + 1, part):
             send(list(itertools.islice(supply, part)))

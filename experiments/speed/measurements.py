@@ -3,6 +3,7 @@
 import functools
 import io
 import itertools
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,7 @@ from tpgn_tf.data.features.extraction import extract
 from tpgn_tf.decoding.decoder import Decoder
 from tpgn_tf.decoding.options import DecodingOptions
 from tpgn_tf.experiments.speed.literal import LiteralUnbind
-from tpgn_tf.experiments.speed.timing import SAMPLE_PHOTOS, rate, spread_batches
+from tpgn_tf.experiments.speed.timing import SAMPLE_PHOTOS, rate, rates_in_turn, spread_batches
 from tpgn_tf.grammar.rules import Grammar
 from tpgn_tf.models import registry, storage
 from tpgn_tf.models.rrnn.tree_examples import trees_of
@@ -33,6 +34,8 @@ from tpgn_tf.word_vectors.record import WordVectors
 from tpgn_tf.word_vectors.tables import FITTED_WIDTH
 
 _MATRIX_SIDE = 3072
+_VECTORS = WordVectors(FITTED_WIDTH + TPGNConfig.context_width)
+_ROUNDS_A_REPEAT = 5
 
 
 def step_flops(d: int, embedding: int, vocabulary: int, words: int, distinct: int) -> int:
@@ -51,14 +54,8 @@ def step_flops(d: int, embedding: int, vocabulary: int, words: int, distinct: in
 def captioner(name: str, data_dir: Path, repeats: int, d: int) -> dict[str, Any]:
     """Training and beam-3 decoding for "tpgn", "tpgn_literal" or "cnn_lstm"."""
     dataset, literal = Dataset.open(data_dir), name == "tpgn_literal"
-    cell = LiteralUnbind.__name__ if literal else TPGNConfig.cell
-    config = registry.config({"architecture": name.removesuffix("_literal"), "d": d, "cell": cell})
-    width = dataset.features.shape[1]
-    vectors = WordVectors(FITTED_WIDTH + TPGNConfig.context_width)
-    spec = ModelSpec(config, dataset.vocabulary, dataset.backbone, width, vectors)
-    model = storage.create(spec)
-    photos = dataset.split("train")[:SAMPLE_PHOTOS]
-    examples = model.examples(dataset.features, photos)
+    model, photos = _untrained(name, dataset, d), dataset.split("train")[:SAMPLE_PHOTOS]
+    spec, examples = model.spec, model.examples(dataset.features, photos)
     # The literal form is so slow that it gets only the batch of median length.
     train, batches = _training(
         model, examples, TrainConfig.batch_size, 1 if literal else 8, repeats
@@ -67,23 +64,45 @@ def captioner(name: str, data_dir: Path, repeats: int, d: int) -> dict[str, Any]
     if name == "tpgn":
         words = [padded[padded != PAD] for padded in map(examples.words.padded, batches)]
         counts = sum(map(len, words)), sum(len(np.unique(batch)) for batch in words)
-        total = step_flops(d, vectors.width, len(spec.vocabulary), *counts)
-        flops = total / sum(map(len, batches)) + 4 * width * d**2
+        total = step_flops(d, _VECTORS.width, len(spec.vocabulary), *counts)
+        flops = total / sum(map(len, batches)) + 4 * spec.feature_width * d**2
         left, right = tf.random.normal([2, _MATRIX_SIDE, _MATRIX_SIDE])
         results["matmul"] = rate(
             lambda: (left @ right).numpy(), 2e-9 * _MATRIX_SIDE**3, 2 * repeats
         )
         results["gflops"] = {key: value * flops * 1e-9 for key, value in train.items()}
 
-    # An untrained model would stop at once or never, so every caption gets the mean length.
-    model.readout.bias.assign(-1e4 * (np.arange(len(spec.vocabulary)) == END))
-    length = round(examples.words.lengths.mean())
-    decode = functools.partial(Decoder(model).best, options=DecodingOptions(max_length=length))
+    decode = _decoder(model, dataset)
     features = dataset.features_of(photos[: 16 if literal else 340])
-    results["beam"] = rate(lambda: decode(features), len(features), repeats)
-    few = features[:8, None]
-    results["beam_one_at_a_time"] = rate(lambda: list(map(decode, few)), len(few), repeats)
-    return results
+    return results | {"beam": rate(lambda: decode(features), len(features), repeats)}
+
+
+def one_photo(names: Sequence[str], data_dir: Path, repeats: int, d: int) -> dict[str, Any]:
+    """Beam 3 on one photo at a time. It is brief and easily disturbed, so the models take turns."""
+    dataset = Dataset.open(data_dir)
+    few = dataset.features_of(dataset.split("train")[:8])[:, None]
+
+    def work(name: str) -> Callable[[], object]:
+        decode = _decoder(_untrained(name, dataset, d), dataset)
+        return lambda: list(map(decode, few))
+
+    rates = rates_in_turn(list(map(work, names)), len(few), _ROUNDS_A_REPEAT * repeats)
+    return dict(zip(names, rates, strict=True))
+
+
+def _untrained(name: str, dataset: Dataset, d: int) -> Any:
+    cell = LiteralUnbind.__name__ if name == "tpgn_literal" else TPGNConfig.cell
+    config = registry.config({"architecture": name.removesuffix("_literal"), "d": d, "cell": cell})
+    width = dataset.features.shape[1]
+    return storage.create(ModelSpec(config, dataset.vocabulary, dataset.backbone, width, _VECTORS))
+
+
+def _decoder(model: Any, dataset: Dataset) -> Callable[[np.ndarray], object]:
+    """An untrained model would stop at once or never, so every caption gets the mean length."""
+    model.readout.bias.assign(-1e4 * (np.arange(len(dataset.vocabulary)) == END))
+    examples = model.examples(dataset.features, dataset.split("train")[:SAMPLE_PHOTOS])
+    length = round(examples.words.lengths.mean())
+    return functools.partial(Decoder(model).best, options=DecodingOptions(max_length=length))
 
 
 def trees(data_dir: Path, repeats: int) -> dict[str, Any]:

@@ -19,12 +19,15 @@ def run(data_dir: Path, backbones: Sequence[str], repeats: int, d: int) -> dict[
     """Gives medians by figure and then by model. "spread" has the same keys, with [min, max]."""
     rates: dict[str, dict[str, Any]] = {}
     peaks, skipped = {}, {}
-    for name in ("tpgn", "tpgn_literal", "cnn_lstm"):
+    names = ("tpgn", "tpgn_literal", "cnn_lstm")
+    for name in names:
         results, peaks[name] = _isolated(name, "captioner", name, data_dir, repeats, d)
-        for figure in ("train", "beam", "beam_one_at_a_time"):
+        for figure in ("train", "beam"):
             rates.setdefault(f"{figure}_captions_per_s", {})[name] = results[figure]
         if name == "tpgn":
             rates["gflops"] = {"tpgn_useful": results["gflops"], "matmul": results["matmul"]}
+    alone, _ = _isolated("one photo at a time", "one_photo", names, data_dir, repeats, d)
+    rates["beam_one_at_a_time_captions_per_s"] = alone
     rates["rrnn_train_trees_per_s"], peaks["rrnn"] = _isolated("rrnn", "trees", data_dir, repeats)
     if not rates["rrnn_train_trees_per_s"]:
         skipped["rrnn"] = f"{data_dir} was prepared without --trees."

@@ -3,7 +3,7 @@
 import statistics
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -14,13 +14,22 @@ SAMPLE_PHOTOS = 2000
 
 def rate(work: Callable[[], object], amount: float, repeats: int) -> dict[str, float]:
     """`amount` a second: the median and the range of `repeats` runs, after one to warm up."""
-    work()
-    rates = []
-    for _ in range(repeats):
+    return rates_in_turn([work], amount, repeats)[0]
+
+
+def rates_in_turn(
+    works: Sequence[Callable[[], object]], amount: float, repeats: int
+) -> list[dict[str, float]]:
+    """The same for several, which alternate so that each meets the same machine."""
+
+    def timed(work: Callable[[], object]) -> float:
         start = time.perf_counter()
         work()
-        rates.append(amount / (time.perf_counter() - start))
-    return {"median": statistics.median(rates), "min": min(rates), "max": max(rates)}
+        return amount / (time.perf_counter() - start)
+
+    rounds = [list(map(timed, works)) for _ in range(repeats + 1)][1:]
+    each = zip(*rounds, strict=True)
+    return [{"median": statistics.median(r), "min": min(r), "max": max(r)} for r in each]
 
 
 def spread_batches(lengths: np.ndarray, batch_size: int, count: int) -> list[np.ndarray]:
