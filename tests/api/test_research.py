@@ -189,4 +189,4 @@ def test_the_score_command_names_unknown_words_and_missing_photos(tpgn, tmp_path
     assert (first["image"], first["caption"], first["unknown"]) == ("a.png", "A red yak.", ["yak"])
     [want] = tpgn_tf.load(folder).score(tmp_path / "a.png", ["a dog"])
     assert second["log_prob"] == pytest.approx(want.log_prob, abs=1e-4)
-    assert result.stderr == "gone.png: not found in --images.\n"
+    assert result.stderr.splitlines()[1:] == ["gone.png: not found in --images."]

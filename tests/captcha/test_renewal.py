@@ -6,7 +6,7 @@ import pytest
 
 from tests.captcha import flickr, scenes
 from tests.captcha.site import Site
-from tpgn_tf.captcha.pool import agreement
+from tpgn_tf.captcha.pool import agreement, ledger
 from tpgn_tf.captcha.pool.pool import Pool
 
 FIXED = "A man in a blue shirt stands outside"
@@ -94,14 +94,24 @@ def test_neither_copies_nor_a_minority_that_agrees_become_references():
     assert agreement.agreed(honest, rivals, {agreement.signature(honest[0])}) == honest[1:]
 
 
+def test_a_reference_is_withdrawn_once_it_is_given_for_another_photo(tmp_path):
+    honest = [wording.format(*scenes.SCENES[110]) for wording in WORDINGS]
+    pool = flickr.pool(tmp_path, [scenes.references(0)], waiting=2)
+    first, second = (photo.key for photo in pool.waiting)
+    described = [ledger.event("described", key, client="a", text=FIXED) for key in (first, second)]
+    joined = ledger.event("joined", first, references=[*honest, FIXED])
+    for events in ([described[0], joined, described[1]], [*described, joined]):
+        book = ledger.Ledger(pool)
+        for event in events:
+            book.apply(event)
+        assert book.pool().photos[-1].references == honest
+
+
 def test_flickr8ks_describers_renew_a_whole_pool_though_a_fifth_give_one_sentence(
     real_data, tmp_path, monkeypatch
 ):
     """Each photo has five captions. Four describe it, and the fifth is only ever an answer."""
-    captions, draw = (
-        flickr.captions(real_data),
-        random.Random(0),
-    )
+    captions, draw = flickr.captions(real_data), random.Random(0)
     monkeypatch.setattr("secrets.SystemRandom", lambda: draw)
     pool = flickr.pool(tmp_path, [texts[:4] for texts in captions[:150]], waiting=600)
     site = Site(pool, None, tmp_path, renewal={"share": 1, "showings": 8})

@@ -99,7 +99,9 @@ def test_from_photos_to_captions(tpgn, tmp_path):
         "photos/01.png\tein grünes bild ist's (ja)",
     ]
     assert len(result.stdout.splitlines()) == 30
-    assert result.stderr == "photos/01b.jpg: the file is empty. Copy or download it again.\n"
+    device, *errors = result.stderr.splitlines()
+    assert device.startswith("Running on ")
+    assert errors == ["photos/01b.jpg: the file is empty. Copy or download it again."]
 
     dataset = Dataset.open(tmp_path / "data")
     again = tpgn_tf.load(tmp_path / "run").features([photo.path for photo in dataset.photos])
@@ -113,7 +115,7 @@ def test_n_best_trees_and_a_gallery_in_which_text_stays_text(tpgn, tmp_path):
     result = tpgn("caption", *flags, photo)
     first, second = map(json.loads, result.stdout.splitlines())
     assert first["image"] == str(photo) and first["log_prob"] >= second["log_prob"]
-    assert parse_tree(first["tree"]).label == "ROOT" and result.stderr == ""
+    assert parse_tree(first["tree"]).label == "ROOT" and not result.stderr.splitlines()[1:]
     page = (tmp_path / "page.html").read_text()
     assert (
         "&lt;i&gt;&amp;.png" in page

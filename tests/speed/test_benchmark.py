@@ -13,7 +13,7 @@ def test_useful_operations_at_the_papers_size():
 
 
 def test_the_report_has_every_figure_and_skips_a_backbone_that_it_cannot_get(data, tpgn, tmp_path):
-    offline = {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(tmp_path)}
+    offline = {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(tmp_path), "HF_HOME": str(tmp_path)}
     flags = [f"--data_dir={data.folder}", "--d=3", "--repeats=1", "--backbones=siglip", "--json"]
     report = json.loads(tpgn("benchmark", *flags, env=offline).stdout)
     for figure in ("train_captions_per_s", "beam_captions_per_s"):

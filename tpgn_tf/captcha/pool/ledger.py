@@ -55,15 +55,15 @@ class Ledger:
         photo = self._photos.get(key)
         if kind == "described":
             self.descriptions[key].setdefault(content["client"], content["text"])
-            if (
-                self._first_use.setdefault(words := agreement.signature(content["text"]), key)
-                != key
-            ):
+            words = agreement.signature(content["text"])
+            if (first := self._first_use.setdefault(words, key)) != key:
                 self.stock.add(words)
+                self._withdraw_stock(first)
             return
         if kind == "joined" and key in self.waiting:
             new = dataclasses.replace(self.waiting.pop(key), references=content["references"])
             self._photos[key], self._shown = new, self._shown + 1
+            self._withdraw_stock(key)
         elif kind == "retired" and photo and photo.shown and self.has_spare:
             self._photos[key] = dataclasses.replace(photo, shown=False, retired=True)
             self._shown -= 1
@@ -75,6 +75,14 @@ class Ledger:
             return
         self.fates[key] = content.get("reason", kind)
         self.changes += key in self._photos or bool(photo)
+
+    def _withdraw_stock(self, key: str) -> None:
+        """A sentence may fit the first photo that it is given for, before it is known as stock."""
+        if photo := self._photos.get(key):
+            own = [text for text in photo.references if agreement.signature(text) not in self.stock]
+            if own and own != photo.references:
+                self._photos[key] = dataclasses.replace(photo, references=own)
+                self.changes += 1
 
     def pool(self) -> Pool:
         """The pool as it now is. Photos that have left it are excluded, so they stay out."""

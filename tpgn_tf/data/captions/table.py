@@ -74,8 +74,8 @@ def read(text: str, path: Path, reading: Reading) -> Iterator[CaptionedPhoto]:
         yield chosen.entry(_clean(fitted), place)
     if mended:
         progress.warn(
-            f"{path}: {len(mended):,} rows do not have {layout.width} cells, the first at line "
-            f"{mended[0]}. What was cut off or run together was read as part of the caption."
+            f"{path}, line {mended[0]}: does not have {layout.width} cells ({len(mended):,} such "
+            "in all). What was cut off or run together was read as part of the caption."
         )
 
 
