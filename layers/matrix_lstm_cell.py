@@ -48,13 +48,13 @@ class MatrixLSTMCell(keras.layers.Layer):
         return ops.matmul(-embedding, self.D) + self.bias
 
     def advance(
-        self, word_term: Any, p: Any, sentence: Any, memory: Any, stacked: Any = None
+        self, word_term: Any, p: Any, sentence: Any, memory: Any, product: Any = None
     ) -> tuple[Any, Any]:
-        """Eq. 4-9: the next Ŝ and c. Given U and W `stacked`, it takes one product for both."""
-        if stacked is None:
+        """Eq. 4-9: the next Ŝ and c. A `product` multiplies [Ŝ, p] by U and W stacked, at once."""
+        if product is None:
             recurrent = ops.matmul(p, self.W) + ops.matmul(sentence, self.U)
         else:
-            recurrent = ops.matmul(ops.concatenate([sentence, p], axis=1), stacked)
+            recurrent = product(ops.concatenate([sentence, p], axis=1))
         return lstm_gates.update(recurrent + word_term, memory)
 
     def call(self, inputs: Any, states: Any) -> tuple[Any, list[Any]]:

@@ -71,10 +71,13 @@ def _fused_states(cell: TPGNCell, inputs: Any, first: TPGNState) -> tuple[Any, A
         for term in with_gradients(*terms, inputs, kernels)
     )
 
+    transposed = tf.transpose(kernels)  # Once, and not at each step of the way back.
+
     def step(time: Any, old: TPGNState, sentences: Any, roles: Any) -> tuple[Any, ...]:
-        held = tf.stop_gradient(kernels)
+        there, back = tf.stop_gradient(kernels), tf.stop_gradient(transposed)
+        times = tf.custom_gradient(lambda rows: (rows @ there, lambda above: above @ back))
         new = TPGNState(
-            *big.advance(big_terms.read(time), old.role, old.sentence, old.sentence_memory, held),
+            *big.advance(big_terms.read(time), old.role, old.sentence, old.sentence_memory, times),
             *small.advance(small_terms.read(time), old.sentence, old.role, old.role_memory),
         )
         return time + 1, new, sentences.write(time, new.sentence), roles.write(time, new.role)

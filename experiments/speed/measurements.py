@@ -18,7 +18,14 @@ from tpgn_tf.data.features.extraction import extract
 from tpgn_tf.decoding.decoder import Decoder
 from tpgn_tf.decoding.options import DecodingOptions
 from tpgn_tf.experiments.speed.literal import LiteralUnbind
-from tpgn_tf.experiments.speed.timing import SAMPLE_PHOTOS, rate, rates_in_turn, spread_batches
+from tpgn_tf.experiments.speed.timing import (
+    SAMPLE_PHOTOS,
+    Job,
+    alternate,
+    once,
+    rate,
+    spread_batches,
+)
 from tpgn_tf.grammar.rules import Grammar
 from tpgn_tf.models import registry, storage
 from tpgn_tf.models.rrnn.tree_examples import trees_of
@@ -57,9 +64,8 @@ def captioner(name: str, data_dir: Path, repeats: int, d: int) -> dict[str, Any]
     model, photos = _untrained(name, dataset, d), dataset.split("train")[:SAMPLE_PHOTOS]
     spec, examples = model.spec, model.examples(dataset.features, photos)
     # The literal form is so slow that it gets only the batch of median length.
-    train, batches = _training(
-        model, examples, TrainConfig.batch_size, 1 if literal else 8, repeats
-    )
+    batches = spread_batches(examples.words.lengths, TrainConfig.batch_size, 1 if literal else 8)
+    train = rate(*_training(model, examples, batches), repeats)
     results: dict[str, Any] = {"train": train}
     if name == "tpgn":
         words = [padded[padded != PAD] for padded in map(examples.words.padded, batches)]
@@ -77,16 +83,25 @@ def captioner(name: str, data_dir: Path, repeats: int, d: int) -> dict[str, Any]
     return results | {"beam": rate(lambda: decode(features), len(features), repeats)}
 
 
+def training(data_dir: Path, d: int) -> Job:
+    """TPGN's, with the default settings."""
+    dataset = Dataset.open(data_dir)
+    model = _untrained("tpgn", dataset, d)
+    examples = model.examples(dataset.features, dataset.split("train")[:SAMPLE_PHOTOS])
+    batches = spread_batches(examples.words.lengths, TrainConfig.batch_size, 8)
+    return _training(model, examples, batches)
+
+
 def one_photo(names: Sequence[str], data_dir: Path, repeats: int, d: int) -> dict[str, Any]:
     """Beam 3 on one photo at a time. It is brief and easily disturbed, so the models take turns."""
     dataset = Dataset.open(data_dir)
     few = dataset.features_of(dataset.split("train")[:8])[:, None]
 
-    def work(name: str) -> Callable[[], object]:
+    def run(name: str) -> Callable[[], float]:
         decode = _decoder(_untrained(name, dataset, d), dataset)
-        return lambda: list(map(decode, few))
+        return lambda: once(lambda: list(map(decode, few)), len(few))
 
-    rates = rates_in_turn(list(map(work, names)), len(few), _ROUNDS_A_REPEAT * repeats)
+    rates = alternate(list(map(run, names)), _ROUNDS_A_REPEAT * repeats)
     return dict(zip(names, rates, strict=True))
 
 
@@ -117,48 +132,48 @@ def trees(data_dir: Path, repeats: int) -> dict[str, Any]:
         ModelSpec(config, dataset.vocabulary, dataset.backbone, width, None, grammar)
     )
     examples = model.examples(dataset.features, photos[:SAMPLE_PHOTOS])
-    return {
-        "batched": _training(model, examples, TrainConfig.batch_size, 8, repeats)[0],
-        "one_at_a_time": _training(model, examples, 1, 64, repeats)[0],
+    lengths = examples.words.lengths
+    batches = {
+        "batched": spread_batches(lengths, TrainConfig.batch_size, 8),
+        "one_at_a_time": spread_batches(lengths, 1, 64),
     }
+    return {name: rate(*_training(model, examples, b), repeats) for name, b in batches.items()}
 
 
 def backbone(name: str, repeats: int) -> dict[str, Any]:
     """Photos a second from the bytes of 640×480 JPEGs: to features, and SigLIP's to captions."""
-    buffer, count = io.BytesIO(), 32
-    noise = np.random.default_rng(0).integers(256, size=(120, 160, 3), dtype=np.uint8)
-    Image.fromarray(noise).resize((640, 480)).save(buffer, "JPEG", quality=90)
-    photos, spec, lowers = (
-        [buffer.getvalue()] * count,
-        catalogue.resolve(name),
-        runtime.lowers("auto"),
-    )
+    photos, spec, lowers = _photos(), catalogue.resolve(name), runtime.lowers("auto")
 
     def features(bfloat16: bool) -> dict[str, float]:
         network = Backbone(spec, None, bfloat16)
-        return rate(lambda: list(extract(network, photos)), count, repeats)
+        return rate(lambda: list(extract(network, photos)), len(photos), repeats)
 
     results = {name: features(lowers)}
     if name == "siglip":
         results |= {"siglip_float32": features(False)} if lowers else {}
-        model = tpgn_tf.load(BEST_MODEL)
-        results["siglip_to_captions"] = rate(lambda: model.caption_all(photos), count, repeats)
+        results["siglip_to_captions"] = rate(*captioning(), repeats)
     return results
 
 
-def _training(
-    model: Any, examples: Any, batch_size: int, count: int, repeats: int
-) -> tuple[dict[str, float], list[np.ndarray]]:
-    """Captions a second over `count` of an epoch's batches, evenly spread from short to long."""
-    lengths = examples.words.lengths
-    batches = spread_batches(lengths, batch_size, count)
-    step = TrainStep(
-        model, TrainConfig(), tf.distribute.get_strategy(), lengths.mean() * batch_size
-    )
+def captioning() -> Job:
+    model, photos = tpgn_tf.load(BEST_MODEL), _photos()
+    return lambda: model.caption_all(photos), len(photos)
+
+
+def _photos() -> list[bytes]:
+    buffer = io.BytesIO()
+    noise = np.random.default_rng(0).integers(256, size=(120, 160, 3), dtype=np.uint8)
+    Image.fromarray(noise).resize((640, 480)).save(buffer, "JPEG", quality=90)
+    return [buffer.getvalue()] * 32
+
+
+def _training(model: Any, examples: Any, batches: list[np.ndarray]) -> Job:
+    words = examples.words.lengths.mean() * len(batches[0])
+    step = TrainStep(model, TrainConfig(), tf.distribute.get_strategy(), words)
     steps = itertools.count()
 
     def work() -> None:
         for batch in batches:
             step(examples.batch, batch, TrainConfig.learning_rate, next(steps))
 
-    return rate(work, sum(map(len, batches)), repeats), batches
+    return work, sum(map(len, batches))

@@ -9,14 +9,14 @@ from torch import nn
 from torch.nn import functional
 
 from tpgn_tf.data.dataset import Dataset
-from tpgn_tf.experiments.speed.timing import SAMPLE_PHOTOS, rate, spread_batches
+from tpgn_tf.experiments.speed.timing import SAMPLE_PHOTOS, Job, spread_batches
 from tpgn_tf.text.vocabulary import END, PAD, START
 from tpgn_tf.training.config import TrainConfig
 
 _UNITS, _WIDTH, _HEADS, _PHOTOS = 512, 768, 12, 16
 
 
-def lstm(data_dir: Path, repeats: int) -> dict[str, Any]:
+def lstm(data_dir: Path) -> Job:
     """Trains a CNN-LSTM on the fused `nn.LSTM`, with our batches and no logits for padding."""
     dataset = Dataset.open(data_dir)
     pairs = [
@@ -48,7 +48,7 @@ def lstm(data_dir: Path, repeats: int) -> dict[str, Any]:
             nn.utils.clip_grad_norm_(weights, TrainConfig.clip_norm)
             optimizer.step()
 
-    return {"pytorch_lstm": rate(work, sum(map(len, batches)), repeats)}
+    return work, sum(map(len, batches))
 
 
 class _Layer(nn.Module):
@@ -66,17 +66,20 @@ class _Layer(nn.Module):
         return x + self.mlp(self.second(x))
 
 
-def siglip(repeats: int) -> dict[str, Any]:
+def precisions() -> list[str]:
+    """Without the processor's help, bfloat16 would take many minutes."""
+    return ["float32", *["bfloat16"] * torch.ops.mkldnn._is_mkldnn_bf16_supported()]
+
+
+def siglip(precision: str) -> Job:
     """SigLIP's patches and twelve layers alone, with fused attention, on pixels that are ready."""
-    patches, layers = nn.Conv2d(3, _WIDTH, 16, 16), nn.Sequential(*(_Layer() for _ in range(12)))
+    dtype = getattr(torch, precision)
+    patches = nn.Conv2d(3, _WIDTH, 16, 16).to(dtype)
+    layers = nn.Sequential(*(_Layer() for _ in range(12))).to(dtype)
+    pixels = torch.randn(_PHOTOS, 3, 224, 224).to(dtype)
 
     @torch.inference_mode()
-    def timed(precision: Any) -> dict[str, float]:
-        pixels = torch.randn(_PHOTOS, 3, 224, 224).to(precision)
-        first, rest = patches.to(precision), layers.to(precision)
-        return rate(lambda: rest(first(pixels).flatten(2).mT.contiguous()), _PHOTOS, repeats)
+    def work() -> None:
+        layers(patches(pixels).flatten(2).mT.contiguous())
 
-    results = {"pytorch_siglip_float32": timed(torch.float32)}
-    if torch.ops.mkldnn._is_mkldnn_bf16_supported():  # Elsewhere it would take many minutes.
-        results["pytorch_siglip_bfloat16"] = timed(torch.bfloat16)
-    return results
+    return work, _PHOTOS

@@ -1,18 +1,15 @@
-"""Runs the measurements one after another, each in a process of its own.
+"""Runs the measurements one after another, and gathers their figures."""
 
-That gives each its own peak memory.
-"""
-
-import concurrent.futures
 import importlib.util
-import multiprocessing
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from tpgn_tf import progress, runtime
+from tpgn_tf import progress
 from tpgn_tf.errors import TpgnError
-from tpgn_tf.experiments.speed import timing
+from tpgn_tf.experiments.speed.processes import in_turn, isolated
+
+_TURNS_A_REPEAT = 3
 
 
 def run(data_dir: Path, backbones: Sequence[str], repeats: int, d: int) -> dict[str, Any]:
@@ -21,29 +18,26 @@ def run(data_dir: Path, backbones: Sequence[str], repeats: int, d: int) -> dict[
     peaks, skipped = {}, {}
     names = ("tpgn", "tpgn_literal", "cnn_lstm")
     for name in names:
-        results, peaks[name] = _isolated(name, "captioner", name, data_dir, repeats, d)
+        results, peaks[name] = isolated(name, "captioner", name, data_dir, repeats, d)
         for figure in ("train", "beam"):
             rates.setdefault(f"{figure}_captions_per_s", {})[name] = results[figure]
         if name == "tpgn":
             rates["gflops"] = {"tpgn_useful": results["gflops"], "matmul": results["matmul"]}
-    alone, _ = _isolated("one photo at a time", "one_photo", names, data_dir, repeats, d)
+    alone, _ = isolated("one photo at a time", "one_photo", names, data_dir, repeats, d)
     rates["beam_one_at_a_time_captions_per_s"] = alone
-    rates["rrnn_train_trees_per_s"], peaks["rrnn"] = _isolated("rrnn", "trees", data_dir, repeats)
+    rates["rrnn_train_trees_per_s"], peaks["rrnn"] = isolated("rrnn", "trees", data_dir, repeats)
     if not rates["rrnn_train_trees_per_s"]:
         skipped["rrnn"] = f"{data_dir} was prepared without --trees."
         del peaks["rrnn"]
     rates["photos_per_s"] = {}
     for name in backbones:
         try:
-            results, peaks[name] = _isolated(name, "backbone", name, repeats)
+            results, peaks[name] = isolated(name, "backbone", name, repeats)
             rates["photos_per_s"] |= results
         except TpgnError as error:
             skipped[name] = progress.reword(str(error))
     if importlib.util.find_spec("torch"):
-        results, _ = _isolated("PyTorch's LSTM", "pytorch.lstm", data_dir, repeats)
-        rates["train_captions_per_s"] |= results
-        if "siglip" in rates["photos_per_s"]:
-            rates["photos_per_s"] |= _isolated("PyTorch's SigLIP", "pytorch.siglip", repeats)[0]
+        _beside_pytorch(rates, data_dir, _TURNS_A_REPEAT * repeats, d)
     else:
         skipped["pytorch"] = "it is not installed."
 
@@ -54,21 +48,12 @@ def run(data_dir: Path, backbones: Sequence[str], repeats: int, d: int) -> dict[
     return {**medians, "share_of_matmul": share, **extras}
 
 
-def _isolated(title: str, measurement: str, *arguments: Any) -> tuple[dict[str, Any], float]:
-    progress.say(f"Measuring {title}.")
-    with concurrent.futures.ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        try:
-            return pool.submit(_measure, measurement, *arguments).result()
-        except concurrent.futures.BrokenExecutor:
-            raise TpgnError(
-                f"The process that measured {title} died, most likely for want of memory. "
-                "Try a smaller --d."
-            ) from None
-
-
-def _measure(measurement: str, *arguments: Any) -> tuple[dict[str, Any], float]:
-    peer, _, name = measurement.rpartition(".")
-    if not peer:
-        runtime.start_tensorflow(long_job=True)
-    module = importlib.import_module(f"tpgn_tf.experiments.speed.{peer or 'measurements'}")
-    return getattr(module, name)(*arguments), timing.peak_megabytes()
+def _beside_pytorch(rates: dict[str, dict[str, Any]], data_dir: Path, turns: int, d: int) -> None:
+    """Ours are timed again, in turn with their peers, since a machine's speed drifts."""
+    jobs = {"tpgn": ("training", data_dir, d), "pytorch_lstm": ("pytorch.lstm", data_dir)}
+    rates["train_captions_per_s"] |= in_turn("training beside PyTorch", jobs, turns)
+    if "siglip" in rates["photos_per_s"]:
+        precisions, _ = isolated("PyTorch's precisions", "pytorch.precisions")
+        peers = {f"pytorch_siglip_{name}": ("pytorch.siglip", name) for name in precisions}
+        ours = {"siglip_to_captions": ("captioning",)}
+        rates["photos_per_s"] |= in_turn("SigLIP beside PyTorch", ours | peers, turns)

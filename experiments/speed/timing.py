@@ -11,23 +11,24 @@ from tpgn_tf.data import order
 
 SAMPLE_PHOTOS = 2000
 
+# Some work, and how many captions or photos it is.
+Job = tuple[Callable[[], object], float]
+
 
 def rate(work: Callable[[], object], amount: float, repeats: int) -> dict[str, float]:
     """`amount` a second: the median and the range of `repeats` runs, after one to warm up."""
-    return rates_in_turn([work], amount, repeats)[0]
+    return alternate([lambda: once(work, amount)], repeats)[0]
 
 
-def rates_in_turn(
-    works: Sequence[Callable[[], object]], amount: float, repeats: int
-) -> list[dict[str, float]]:
-    """The same for several, which alternate so that each meets the same machine."""
+def once(work: Callable[[], object], amount: float) -> float:
+    start = time.perf_counter()
+    work()
+    return amount / (time.perf_counter() - start)
 
-    def timed(work: Callable[[], object]) -> float:
-        start = time.perf_counter()
-        work()
-        return amount / (time.perf_counter() - start)
 
-    rounds = [list(map(timed, works)) for _ in range(repeats + 1)][1:]
+def alternate(runs: Sequence[Callable[[], float]], repeats: int) -> list[dict[str, float]]:
+    """The same for runs that each give a rate. They take turns, so each meets the same machine."""
+    rounds = [[run() for run in runs] for _ in range(repeats + 1)][1:]
     each = zip(*rounds, strict=True)
     return [{"median": statistics.median(r), "min": min(r), "max": max(r)} for r in each]
 

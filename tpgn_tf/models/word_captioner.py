@@ -25,8 +25,25 @@ def previous_words(words: Any) -> tf.Tensor:
 def word_surprisal(logits: Any, words: Any) -> Surprisal:
     """Scores the real words of `words`, given their logits in reading order, [real words, V]."""
     real = tf.where(words != PAD)
-    values = tf.nn.sparse_softmax_cross_entropy_with_logits(tf.gather_nd(words, real), logits)
-    return Surprisal(values, real[:, 0])
+    return Surprisal(_cross_entropy(logits, tf.gather_nd(words, real)), real[:, 0])
+
+
+def _cross_entropy(logits: Any, targets: Any) -> tf.Tensor:
+    """As `tf.nn.sparse_softmax_cross_entropy_with_logits`, whose CPU kernel is slower."""
+    places = tf.stack([tf.range(tf.size(targets, targets.dtype)), targets], 1)
+
+    @tf.custom_gradient
+    def of(logits: Any) -> tuple[tf.Tensor, Any]:
+        shifted = logits - tf.reduce_max(logits, 1, keepdims=True)
+        odds = tf.exp(shifted)
+        total = tf.reduce_sum(odds, 1)
+
+        def gradient(above: Any) -> tf.Tensor:
+            return tf.tensor_scatter_nd_sub(odds * (above / total)[:, None], places, above)
+
+        return tf.math.log(total) - tf.gather_nd(shifted, places), gradient
+
+    return of(logits)
 
 
 def real_words(values: Any, words: Any) -> tf.Tensor:
