@@ -6,6 +6,7 @@ import http.client
 import importlib.metadata
 import os
 import resource
+import shutil
 import socket
 import ssl
 import subprocess
@@ -213,6 +214,9 @@ def test_the_captchas_own_requirements_are_all_that_its_server_imports(start, po
     assert {"tensorflow", "keras", "sklearn"} <= set(absent)
     blocker = f"import sys; sys.modules.update(dict.fromkeys({absent!r}))"
     (tmp_path / "sitecustomize.py").write_text(blocker)
-    flags = f"--pool_dir={pool.folder}", f"--store={tmp_path / 'state.sqlite'}", "--renew"
-    server = start("captcha_serve", *flags, env={"PYTHONPATH": str(tmp_path)})
+    slim, copy = {"PYTHONPATH": str(tmp_path)}, shutil.copytree(pool.folder, tmp_path / "copy")
+    tpgn = [sys.executable, "-m", "tpgn_tf.experiments.dispatcher"]
+    for name in ("captcha_pool", "captcha_renewal"):
+        subprocess.run([*tpgn, name, f"--pool_dir={copy}"], env=env | slim, check=True)
+    server = start("captcha_serve", f"--pool_dir={copy}", "--renew", env=slim)
     assert server.post("/v1/challenges").ok and server.get("/metrics").ok and server.get("/").ok

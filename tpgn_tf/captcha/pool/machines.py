@@ -58,6 +58,8 @@ def from_results(pool: Pool, paths: Sequence[Path]) -> list[Machine]:
 
 def load_models(names: Sequence[str], backbone_path: Path | None) -> dict[str, "Pipeline"]:
     """Opens models, which imports TensorFlow. Each goes by its name, or its path if two clash."""
+    if not names:
+        return {}
     runtime.start_tensorflow()
     from tpgn_tf.api.pipeline import open_captioner
 
