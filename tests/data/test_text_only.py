@@ -25,6 +25,7 @@ FIRST, SECOND = "A fox, red and wet, runs.", 'The "owl" sleeps; see owl.jpg'
         ("a.txt", f"{FIRST}\n\n{SECOND}\n", "utf-8"),
         ("a.txt", f"{FIRST}\r\n{SECOND}", "utf-16"),
         ("a.txt", f"x.jpg#0\t{FIRST}\nx.jpg#1\t{SECOND}", "utf-8-sig"),
+        ("a.txt", f"1000268201_693b {FIRST}\n1001773457_577c {SECOND}", "utf-8"),
         ("a.txt", f"image\tcaption\nx.jpg\t{FIRST}\ny.jpg\t{SECOND}", "utf-8"),
         ("a.csv", f'"{FIRST}"\n"The ""owl"" sleeps; see owl.jpg"', "utf-8"),
         ("a.csv", f'n,text\n1,"{FIRST}"\n2,"The ""owl"" sleeps; see owl.jpg"', "utf-8"),
@@ -41,13 +42,20 @@ def test_lines_and_captions_files_give_the_same_sentences(name, content, encodin
 
 @given(
     lines=st.lists(
-        st.from_regex(r"[a-z]{1,8}([,;|]? [a-z\"']{1,8}){0,6}", fullmatch=True), min_size=1
+        st.from_regex(r"[a-z0-9]{1,4}([,;|]? [a-z\"']{1,8}){0,6}", fullmatch=True), min_size=1
     )
 )
 def test_prose_is_never_taken_for_a_table(lines, tmp_path_factory):
     path = tmp_path_factory.getbasetemp() / "prose.txt"
     path.write_text("\n".join(lines))
     assert [entry.captions for entry in read_sentences(path)] == [[line] for line in lines]
+
+
+def test_sorted_sentences_keep_the_numbers_that_they_begin_with(tmp_path):
+    lines = ["1,000 people march", "1950s cars, parked", *["2 dogs run"] * 60, "A cat sits"]
+    (tmp_path / "sorted.txt").write_text("\n".join(lines))
+    found = read_sentences(tmp_path / "sorted.txt")
+    assert [(entry.name, *entry.captions) for entry in found] == [("", line) for line in lines]
 
 
 def test_text_adds_words_and_gives_away_no_held_out_photo(tmp_path):

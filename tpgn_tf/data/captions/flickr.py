@@ -21,10 +21,10 @@ def fits(text: str) -> bool:
     return bool(_FIRST_LINE.match(text))
 
 
-def fits_bare(text: str) -> bool:
-    """Whether its lines are a photo's name or number, a space and a caption."""
+def fits_bare(text: str, digits: int = 1) -> bool:
+    """Whether its lines are a photo's name or a key of `digits` digits, and then a caption."""
     lines = [_BARE.fullmatch(s.strip()) for s in split_lines(text[:10_000])[:50] if s.strip()]
-    keyed = [bool(m and (cells.is_photo(m[1]) or re.search(r"\d", m[1]))) for m in lines]
+    keyed = [bool(m and (cells.is_photo(m[1]) or re.search(r"\d" * digits, m[1]))) for m in lines]
     return any(m and m[2] for m in lines) and 10 * sum(keyed) > 9 * len(keyed)
 
 

@@ -13,6 +13,7 @@ from tpgn_tf.data.captions.reading import Reading
 from tpgn_tf.errors import TpgnError
 
 _PLAIN = Reading()
+_DIGITS_OF_A_KEY = 5  # A sentence may well begin with a count or a year.
 _SEPARATORS = re.compile(
     r"\|{3,}"  # What METEOR's pipe puts between its fields
     r"|\x1b\[[\d;]*m"  # A terminal's colour code
@@ -87,10 +88,8 @@ def text_of(path: Path, encoding: str | None, argument: str = "captions") -> str
 
 def names_photos(text: str) -> bool:
     """Whether the text is in a form of captions, and not plain sentences."""
-    return any(
-        fits(text)
-        for fits in (json_file.fits, cvat.fits, flickr.fits, table.fits, flickr.fits_bare)
-    )
+    forms = json_file.fits, cvat.fits, flickr.fits, table.fits
+    return any(fits(text) for fits in forms) or flickr.fits_bare(text, _DIGITS_OF_A_KEY)
 
 
 def _in_file(path: Path, root: Path | None, reading: Reading) -> list[CaptionedPhoto]:
