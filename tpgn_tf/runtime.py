@@ -70,6 +70,14 @@ def lowers(precision: str) -> bool:
     return precision == "auto" and usable and not tf.config.get_visible_devices("GPU")
 
 
+def grants_bfloat16(wanted: bool) -> bool:
+    """Answers `--bfloat16`. Emulated, it would take SigLIP over a minute for each photo."""
+    granted = wanted and lowers("auto")
+    if wanted and not granted:
+        progress.warn("`bfloat16` needs oneDNN on a CPU with AVX-512 BF16 or AMX. Using float32.")
+    return granted
+
+
 def uses_onednn() -> bool:
     from tensorflow.python.util import _pywrap_util_port  # Nothing public tells it.
 

@@ -40,7 +40,7 @@ def setting(
 
 
 def bfloat16_setting() -> Any:
-    return setting(False, "Multiply in bfloat16: sooner on a CPU with AVX-512 BF16 or AMX.")
+    return setting(False, "Multiply in bfloat16, if the CPU has AVX-512 BF16 or AMX.")
 
 
 def seed_setting() -> Any:

@@ -44,13 +44,18 @@ def test_each_captioner_learns_to_describe_unseen_photos(architecture, data, tra
     assert sum(right) >= 8
 
 
-def test_bfloat16_changes_only_the_rounding_and_is_turned_off_afterwards(data, tmp_path):
+@pytest.mark.parametrize("usable", [False, True])
+def test_bfloat16_changes_only_the_rounding_and_only_where_the_processor_has_it(
+    usable, data, tmp_path, monkeypatch, capsys
+):
+    monkeypatch.setattr(runtime, "lowers", lambda precision: usable)
     settings = QUICK | {"architecture": "rnn", "epochs": 1}
     exact, rounded = (
         train(data, tmp_path / str(on), settings, bfloat16=on) for on in (False, True)
     )
-    assert rounded["loss"] == pytest.approx(exact["loss"], rel=0.01)
-    assert not tf.config.optimizer.get_experimental_options()[runtime.BFLOAT16]
+    assert rounded["loss"] == pytest.approx(exact["loss"], rel=0.01 if usable else 1e-6)
+    assert ("Using float32" in capsys.readouterr().err) != usable
+    assert not tf.config.optimizer.get_experimental_options().get(runtime.BFLOAT16)
 
 
 def test_the_run_keeps_its_best_epoch_and_writes_curves_and_captions(data, trained):

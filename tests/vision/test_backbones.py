@@ -10,7 +10,7 @@ from PIL import Image
 from safetensors.numpy import load_file, save, save_file
 
 from tests import photo_model
-from tpgn_tf import TpgnError
+from tpgn_tf import TpgnError, runtime
 from tpgn_tf.data.features.extraction import extract
 from tpgn_tf.vision import catalogue, download, hub
 from tpgn_tf.vision.backbone import Backbone
@@ -88,6 +88,8 @@ def test_another_networks_safetensors_are_refused(tmp_path):
 
 
 def test_siglip_in_bfloat16_keeps_its_features(real_data):
+    if not runtime.lowers("auto"):
+        pytest.skip("This processor has no bfloat16.")
     reference = np.load(real_data / "backbone_reference.npz")
     photos = [real_data / "flickr8k" / "images" / photo for photo in reference["names"][:3]]
     features = np.array(list(extract(Backbone(catalogue.resolve("siglip"), None, True), photos)))

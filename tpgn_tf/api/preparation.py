@@ -137,8 +137,9 @@ def _computed(
         from tpgn_tf.vision.backbone import Backbone
 
         weights = Path(local_copy) if local_copy else None
-        backbone = Backbone(spec, weights, config.bfloat16 or runtime.lowers(config.precision))
-        with runtime.bfloat16(config.bfloat16 and not backbone.can_lower):
+        lowered = runtime.grants_bfloat16(config.bfloat16)
+        backbone = Backbone(spec, weights, lowered or runtime.lowers(config.precision))
+        with runtime.bfloat16(lowered and not backbone.can_lower):
             yield from extract(backbone, paths)
 
     return feature_sources.ComputedFeatures(PhotoIndex(folders), spec, run)

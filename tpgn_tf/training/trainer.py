@@ -82,11 +82,11 @@ class Trainer:
 
     def run(self) -> None:
         """Trains until a rule says to stop."""
-        history = self._history
+        history, lowered = self._history, runtime.grants_bfloat16(self._config.bfloat16)
         if self._config.validate_start and not history.start:
             self._validate_start()
         while not history.reason_to_stop(self._config):
-            with runtime.bfloat16(self._config.bfloat16):
+            with runtime.bfloat16(lowered):
                 train_loss = self._train_epoch()
             scores = self._validate()
             history.epochs.append({**scores, "train_loss": train_loss})
