@@ -14,7 +14,7 @@ FOR_THE_CAPTCHA = [
     "filelock>=3.13",
     "flask>=3.1",
     "numpy>=1.26",
-    "pillow>=11",
+    "pillow>=11.3",  # Its wheels read AVIF.
     "prometheus-client>=0.20",
     "pycocoevalcap==1.2",
     "pystemmer>=2.2.0.3",
@@ -30,7 +30,7 @@ FOR_THE_MODELS = [
     "huggingface-hub>=0.26",
     "jinja2>=3.1.2",
     "keras>=3.12,<4",
-    "matplotlib>=3.8",
+    "matplotlib>=3.9",
     "packaging>=23",
     'psutil>=6; sys_platform == "win32"',
     "pycocotools>=2.0.8",

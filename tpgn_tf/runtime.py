@@ -71,7 +71,7 @@ def lowers(precision: str) -> bool:
 
 
 def grants_bfloat16(wanted: bool) -> bool:
-    """Answers `--bfloat16`. Emulated, it would take SigLIP over a minute for each photo."""
+    """Whether to use it when asked to. Emulated, it takes SigLIP over a minute a photo."""
     granted = wanted and lowers("auto")
     if wanted and not granted:
         progress.warn("`bfloat16` needs oneDNN on a CPU with AVX-512 BF16 or AMX. Using float32.")

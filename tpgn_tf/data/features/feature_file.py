@@ -115,7 +115,7 @@ def _safetensors_arrays(source: Path, stack: contextlib.ExitStack) -> Loaders:
         file = stack.enter_context(safetensors.safe_open(source, "numpy"))
     except safetensors.SafetensorError as error:
         raise ValueError(error) from None
-    return {name: functools.partial(file.get_tensor, name) for name in file.offset_keys()}
+    return {name: functools.partial(file.get_tensor, name) for name in file.keys()}  # noqa: SIM118
 
 
 def _by_photo(arrays: Loaders, source: Path, chosen: str | None) -> Loaders:
