@@ -42,7 +42,8 @@ def test_lines_and_captions_files_give_the_same_sentences(name, content, encodin
 
 @given(
     lines=st.lists(
-        st.from_regex(r"[a-z0-9]{1,4}([,;|]? [a-z\"']{1,8}){0,6}", fullmatch=True), min_size=1
+        st.from_regex(r"([a-z]{1,8}|[a-z0-9]{1,4})([,;|]? [a-z\"']{1,8}){0,6}", fullmatch=True),
+        min_size=1,
     )
 )
 def test_prose_is_never_taken_for_a_table(lines, tmp_path_factory):

@@ -55,7 +55,8 @@ def test_bfloat16_changes_only_the_rounding_and_only_where_the_processor_has_it(
     )
     assert rounded["loss"] == pytest.approx(exact["loss"], rel=0.01 if usable else 1e-6)
     assert ("Using float32" in capsys.readouterr().err) != usable
-    assert not tf.config.optimizer.get_experimental_options().get(runtime.BFLOAT16)
+    options = tf.config.optimizer.get_experimental_options()
+    assert not (options[runtime.BFLOAT16] if usable else options.get(runtime.BFLOAT16))
 
 
 def test_the_run_keeps_its_best_epoch_and_writes_curves_and_captions(data, trained):
