@@ -58,7 +58,7 @@ setup(
         *find_packages(include=["tpgn_tf", "tpgn_tf.*"]),
         "tpgn_tf.experiments",
         "tpgn_tf.experiments.reproduction",
-        "tpgn_tf.experiments.speed",
+        "tpgn_tf.experiments.benchmarks",
         "tpgn_tf.layers",
         "tpgn_tf.saved_models",
     ],

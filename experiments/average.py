@@ -12,10 +12,11 @@ from pathlib import Path
 
 from absl import flags
 
-from tpgn_tf import files, progress, runtime
+from tpgn_tf import runtime
 from tpgn_tf.data.dataset import Dataset
 from tpgn_tf.errors import TpgnError
 from tpgn_tf.experiments import command, decoding_flags, setting_flags, shared_flags
+from tpgn_tf.io import files, progress
 
 _MODELS = shared_flags.models("to average")
 _RUN_DIR = flags.DEFINE_string("run_dir", "", "Where to write: a folder that holds no model.")
@@ -46,7 +47,7 @@ def main(_: list[str]) -> None:
         dataset = Dataset.open(Path(_DATA_DIR.value))
         model.spec.require_features_of(dataset, _MODELS.value[0])
         print(json.dumps(Validation(model, dataset)()))
-    with files.sole_writer(run_dir):
+    with files.lock_folder(run_dir):
         if (run_dir / storage.MODEL_FILE).exists():
             raise TpgnError(f"{run_dir}: already holds a model. Choose another --run_dir.")
         storage.save(model, run_dir)

@@ -13,7 +13,7 @@ from absl import flags
 
 from tpgn_tf.data.dataset import Dataset
 from tpgn_tf.experiments import command, shared_flags
-from tpgn_tf.experiments.speed import suite
+from tpgn_tf.experiments.benchmarks import suite
 from tpgn_tf.vision import catalogue
 
 _DATA_DIR = shared_flags.data_dir()

@@ -13,13 +13,13 @@ from pathlib import Path
 
 from absl import flags
 
-from tpgn_tf import outputs, progress
 from tpgn_tf.captcha.audit import audit_report, learning_bot, look_alikes, siege
 from tpgn_tf.captcha.audit.audit import Audit, Row
 from tpgn_tf.captcha.grading.rank_grader import RankGrader
 from tpgn_tf.captcha.pool import machines
 from tpgn_tf.captcha.pool.pool import Pool
 from tpgn_tf.experiments import captcha_flags, command, shared_flags
+from tpgn_tf.io import outputs, progress
 
 _POOL_DIR = captcha_flags.pool_dir()
 _MODELS = shared_flags.models("to try")

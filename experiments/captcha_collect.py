@@ -9,11 +9,11 @@ from pathlib import Path
 
 from absl import flags
 
-from tpgn_tf import web_server
 from tpgn_tf.captcha import web
 from tpgn_tf.captcha.collect import collect_page
 from tpgn_tf.captcha.collect.collection import PhotoCollection
 from tpgn_tf.experiments import command, shared_flags
+from tpgn_tf.io import web_server
 
 _IMAGES = shared_flags.images()
 _CAPTIONS = flags.DEFINE_string(

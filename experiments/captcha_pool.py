@@ -10,7 +10,6 @@ from pathlib import Path
 
 from absl import flags
 
-from tpgn_tf import files
 from tpgn_tf.captcha.pool import intake, machines, selection
 from tpgn_tf.captcha.pool.pool import Pool
 from tpgn_tf.data import left_out
@@ -19,6 +18,7 @@ from tpgn_tf.data.photos.photo_index import PhotoIndex
 from tpgn_tf.errors import TpgnError
 from tpgn_tf.evaluation import java
 from tpgn_tf.experiments import captcha_flags, command, shared_flags
+from tpgn_tf.io import files
 
 _CAPTIONS = shared_flags.captions()
 _IMAGES = shared_flags.images()
@@ -61,7 +61,7 @@ def main(_: list[str]) -> None:
     index = PhotoIndex(list(map(Path, _IMAGES.value)))
     entries = _entries(index)
 
-    with files.sole_writer(folder):
+    with files.lock_folder(folder):
         pool = Pool.open(folder) if Pool.exists(folder) else Pool(folder)
         pool.gamma1 = pool.gamma1 if _GAMMA1.value is None else _GAMMA1.value
         pool.top_share = _TOP_SHARE.value or pool.top_share

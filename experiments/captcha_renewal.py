@@ -10,13 +10,13 @@ from pathlib import Path
 
 from absl import flags
 
-from tpgn_tf import files, progress, spreadsheet
 from tpgn_tf.captcha.pool import ledger, selection
 from tpgn_tf.captcha.pool.pool import Pool
 from tpgn_tf.captcha.server.store import Store
 from tpgn_tf.data.photos.photo_names import NameIndex
 from tpgn_tf.errors import TpgnError
 from tpgn_tf.experiments import captcha_flags, command
+from tpgn_tf.io import files, progress, spreadsheet
 
 _POOL_DIR = captcha_flags.pool_dir()
 _STORE = captcha_flags.store()
@@ -50,7 +50,7 @@ def main(_: list[str]) -> None:
             used = "yes" if text in references.get(key, ()) else "no"
             print(spreadsheet.row([name, state, used, text], "\t"), end="")
     if _SAVE.value:
-        with files.sole_writer(pool.folder):
+        with files.lock_folder(pool.folder):
             pool = _applied(Pool.open(pool.folder), store).pool()
             selection.check_size(pool, len(pool.shown))
             pool.save()

@@ -10,7 +10,6 @@ from pathlib import Path
 
 from absl import flags
 
-from tpgn_tf import progress, web_server
 from tpgn_tf.captcha import web
 from tpgn_tf.captcha.pool import selection
 from tpgn_tf.captcha.pool.pool import Pool
@@ -21,6 +20,7 @@ from tpgn_tf.captcha.server.store import Store, StoreError
 from tpgn_tf.captcha.visitors import Visitors
 from tpgn_tf.errors import TpgnError
 from tpgn_tf.experiments import captcha_flags, command, shared_flags
+from tpgn_tf.io import progress, web_server
 
 _POOL_DIR = captcha_flags.pool_dir()
 _HOST = shared_flags.host()

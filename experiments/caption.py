@@ -15,7 +15,7 @@ from typing import Any
 
 from absl import flags
 
-from tpgn_tf import Caption, TpgnError, outputs, progress, runtime
+from tpgn_tf import Caption, TpgnError, runtime
 from tpgn_tf.data.features.feature_file import open_features
 from tpgn_tf.data.photos.photo_reader import find_photos
 from tpgn_tf.decoding.options import DecodingOptions
@@ -25,6 +25,7 @@ from tpgn_tf.experiments import command, decoding_flags, setting_flags, shared_f
 from tpgn_tf.grammar.brackets import parse_tree
 from tpgn_tf.grammar.drawing import draw_text
 from tpgn_tf.inspection import gallery
+from tpgn_tf.io import outputs, progress
 from tpgn_tf.models.config import MAX_BEAM_SIZE
 from tpgn_tf.saved_models import BEST_MODEL
 

@@ -11,9 +11,10 @@ from typing import NoReturn
 
 from absl import flags
 
-from tpgn_tf import files, progress, runtime
+from tpgn_tf import runtime
 from tpgn_tf.errors import TpgnError, UsageError
 from tpgn_tf.experiments import plugins
+from tpgn_tf.io import files, progress
 
 FLAGS = flags.FLAGS
 # A message may send the user to another command, whose flags are not defined here.
@@ -64,11 +65,11 @@ def run(
         sys.exit(1)
     except OSError as error:
         place = f"{error.filename}: " if error.filename else ""
-        mend = "Check the path and its permissions."
+        fix = "Check the path and its permissions."
         if error.errno in files.NO_ROOM:
-            place, mend = place or "writing the output: ", "Make room, and run this again."
+            place, fix = place or "writing the output: ", "Make room, and run this again."
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Exit flushes it.
-        _fail(1, f"{name}: {place}{error.strerror or error}. {mend}")
+        _fail(1, f"{name}: {place}{error.strerror or error}. {fix}")
     except KeyboardInterrupt:
         _fail(130, f"{name}: stopped.")
     sys.exit(status or 0)

@@ -12,9 +12,10 @@ from pathlib import Path
 
 from absl import flags
 
-from tpgn_tf import progress, runtime
+from tpgn_tf import runtime
 from tpgn_tf.data.dataset import Dataset
 from tpgn_tf.experiments import command, shared_flags
+from tpgn_tf.io import progress
 
 _MODEL = shared_flags.model()
 _DATA_DIR = shared_flags.data_dir()

@@ -11,11 +11,11 @@ from pathlib import Path
 
 from absl import flags
 
-from tpgn_tf import outputs
 from tpgn_tf.data import tree_making
 from tpgn_tf.data.captions.reader import read_captions
 from tpgn_tf.experiments import command, shared_flags
 from tpgn_tf.grammar import parser
+from tpgn_tf.io import outputs
 
 _CAPTIONS = shared_flags.captions()
 _TREES = flags.DEFINE_string("trees", "", "The file to write.")

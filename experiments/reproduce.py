@@ -14,12 +14,13 @@ from pathlib import Path
 
 from absl import flags
 
-from tpgn_tf import TpgnError, files
+from tpgn_tf import TpgnError
 from tpgn_tf.data.dataset import Dataset
 from tpgn_tf.experiments import command, shared_flags
 from tpgn_tf.experiments.reproduction import coco, flickr8k, records, tables
 from tpgn_tf.experiments.reproduction.plan import Plan
 from tpgn_tf.experiments.reproduction.runner import Runner
+from tpgn_tf.io import files
 
 _PLANS: dict[str, Plan] = {"flickr8k": flickr8k, "coco": coco}
 _PLAN = flags.DEFINE_enum("plan", "flickr8k", list(_PLANS), "Which data set's runs and tables.")

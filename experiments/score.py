@@ -10,10 +10,11 @@ others are still done, and the exit status is 1.
 import dataclasses
 import json
 
-from tpgn_tf import Score, TpgnError, files, progress
+from tpgn_tf import Score, TpgnError
 from tpgn_tf.data.captions.reader import clean_caption, read_captions
 from tpgn_tf.data.photos.photo_index import PhotoIndex
 from tpgn_tf.experiments import command, shared_flags
+from tpgn_tf.io import files, progress
 
 _MODEL = shared_flags.ensemble()
 _BACKBONE_PATH = shared_flags.backbone_path()

@@ -10,8 +10,9 @@ import threading
 
 from absl import flags
 
-from tpgn_tf import progress, runtime, web_server
+from tpgn_tf import runtime
 from tpgn_tf.experiments import command, shared_flags
+from tpgn_tf.io import progress, web_server
 from tpgn_tf.saved_models import BEST_MODEL
 from tpgn_tf.serving import contract
 
@@ -33,7 +34,10 @@ def main(_: list[str]) -> None:
         from tpgn_tf.serving.servable import Versions
 
         name, folder = source.export_of(_MODEL.value, shared_flags.optional_path(_BACKBONE_PATH))
-        name, versions = _NAME.value or name, Versions(folder, runtime.lowers(_PRECISION.value))
+        name, versions = (
+            _NAME.value or name,
+            Versions(folder, runtime.uses_bfloat16(_PRECISION.value)),
+        )
         if not web_server.is_local(listener):
             progress.warn("anyone who can reach this port can use it. Put a proxy in front.")
         follower = threading.Thread(target=versions.follow, args=[stop := threading.Event()])

@@ -19,9 +19,8 @@ LEVELS = [
     {"data"},
     {"vision", "word_vectors", "grammar"},
     {"text"},
-    {"outputs", "readings", "saved_models"},
-    {"archives", "caption", "files", "formats", "progress", "runtime", "settings"}
-    | {"spreadsheet", "web_server"},
+    {"results", "saved_models", "runtime", "settings"},
+    {"io"},
     {"errors"},
     {"layers"},
 ]
@@ -58,8 +57,7 @@ def test_imports_point_down():
     for module, targets in GRAPH.items():
         for target in targets:
             ours, theirs = module.partition(".")[0], target.partition(".")[0]
-            beside = LEVEL[ours] == LEVEL[theirs] == LEVEL["files"]
-            assert ours == theirs or beside or LEVEL[ours] < LEVEL[theirs], (module, target)
+            assert ours == theirs or LEVEL[ours] < LEVEL[theirs], (module, target)
 
 
 def test_no_modules_import_each_other():

@@ -19,8 +19,8 @@ from typing import TYPE_CHECKING, Any
 __path__ = pkgutil.extend_path(__path__, __name__)
 
 from tpgn_tf import runtime
-from tpgn_tf.caption import Caption
 from tpgn_tf.errors import TpgnError
+from tpgn_tf.results import Caption
 from tpgn_tf.saved_models import DEFAULT_MODEL
 
 if TYPE_CHECKING:
@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from tpgn_tf.models.config import ModelConfig
     from tpgn_tf.models.registry import register_architecture
     from tpgn_tf.models.word_captioner import WordCaptioner
-    from tpgn_tf.readings import Score, Trace
+    from tpgn_tf.results import Score, Trace
     from tpgn_tf.settings import setting
 
 __all__ = [
@@ -50,8 +50,8 @@ __all__ = [
 
 _IMPORTED_WHEN_USED = {
     "ModelConfig": "models.config",
-    "Score": "readings",
-    "Trace": "readings",
+    "Score": "results",
+    "Trace": "results",
     "WordCaptioner": "models.word_captioner",
     "evaluate": "api.evaluation",
     "prepare": "api.preparation",

@@ -1,8 +1,8 @@
-"""The exception that means the user has something to mend."""
+"""The exception that means the user has something to fix."""
 
 
 class TpgnError(Exception):
-    """Bad input or a missing resource. The message names the file, the place and the mend.
+    """Bad input or a missing resource. The message names the file, the place and the fix.
 
     An argument stands in backticks, as `min_count` or `init_from=RUN`. A binary prints its flag.
     """

@@ -8,8 +8,8 @@ import sys
 import tempfile
 from collections.abc import Iterator
 
-from tpgn_tf import progress
 from tpgn_tf.errors import TpgnError, UsageError
+from tpgn_tf.io import progress
 
 BFLOAT16 = "auto_mixed_precision_onednn_bfloat16"
 PRECISIONS = ("auto", "float32")
@@ -60,7 +60,7 @@ def start_tensorflow(long_job: bool = False) -> None:
         _name_the_device()
 
 
-def lowers(precision: str) -> bool:
+def uses_bfloat16(precision: str) -> bool:
     """Whether bfloat16 is allowed, and is the faster here. TensorFlow must have started."""
     if precision not in PRECISIONS:
         raise UsageError(f"`precision` is {precision!r}. It must be {' or '.join(PRECISIONS)}.")
@@ -72,7 +72,7 @@ def lowers(precision: str) -> bool:
 
 def grants_bfloat16(wanted: bool) -> bool:
     """Whether to use it when asked to. Emulated, it takes SigLIP over a minute a photo."""
-    granted = wanted and lowers("auto")
+    granted = wanted and uses_bfloat16("auto")
     if wanted and not granted:
         progress.warn("`bfloat16` needs oneDNN on a CPU with AVX-512 BF16 or AMX. Using float32.")
     return granted

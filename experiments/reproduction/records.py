@@ -6,7 +6,7 @@ from typing import Any
 import filelock
 
 from tpgn_tf.errors import TpgnError
-from tpgn_tf.formats import Format
+from tpgn_tf.io.formats import Format
 
 FORMAT = Format("tpgn-tf reproduction", 1)
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from tpgn_tf import progress, runtime
+from tpgn_tf import runtime
 from tpgn_tf.data.dataset import Dataset
 from tpgn_tf.errors import TpgnError
 from tpgn_tf.evaluation import bootstrap, scoring
@@ -12,6 +12,7 @@ from tpgn_tf.evaluation.cider import CiderD, scored_tokens
 from tpgn_tf.evaluation.results import distinct_share, write_results
 from tpgn_tf.experiments.reproduction import differences, records
 from tpgn_tf.experiments.reproduction.plan import Plan, Records, Run, every_run, is_wanted
+from tpgn_tf.io import progress
 from tpgn_tf.text.tokenizer import tokenize
 
 # Runs `tpgn` with these arguments, and gives the validation scores that it prints.

@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from tpgn_tf import files
 from tpgn_tf.data.captions.reader import CaptionedPhoto
 from tpgn_tf.data.dataset import Dataset
 from tpgn_tf.data.features.feature_sources import ComputedFeatures
@@ -11,6 +10,7 @@ from tpgn_tf.data.photos.photo_reader import read_photo
 from tpgn_tf.data.preparation import Recipe, prepare
 from tpgn_tf.data.splits import Splitter
 from tpgn_tf.errors import TpgnError
+from tpgn_tf.io import files
 from tpgn_tf.vision.backbone_spec import BackboneSpec
 
 
@@ -158,7 +158,7 @@ def test_too_little_data_names_the_flag_before_any_features(space, capsys):
 
 
 def test_a_second_writer_is_kept_out(space):
-    with files.sole_writer(space.folder), pytest.raises(TpgnError, match="another process"):
+    with files.lock_folder(space.folder), pytest.raises(TpgnError, match="another process"):
         space.prepare([space.photo(1)])
 
 

@@ -7,7 +7,8 @@ from matplotlib.figure import Figure
 
 import tpgn_tf
 from tests import photo_model
-from tpgn_tf import TpgnError, outputs
+from tpgn_tf import TpgnError
+from tpgn_tf.io import outputs
 
 
 def test_a_glob_after_html_leaves_the_first_photo_and_a_failed_run_the_old_page(tpgn, tmp_path):

@@ -3,7 +3,7 @@ import pytest
 
 from tests import tiny
 from tpgn_tf import TpgnError
-from tpgn_tf.formats import Format
+from tpgn_tf.io.formats import Format
 from tpgn_tf.models import registry, storage, weights
 from tpgn_tf.models.tpgn.config import AUTOENCODER
 

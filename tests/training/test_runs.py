@@ -8,7 +8,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import tpgn_tf
 from tests import tiny
-from tpgn_tf import TpgnError, files, runtime
+from tpgn_tf import TpgnError, runtime
+from tpgn_tf.io import files
 from tpgn_tf.models import first_weights, storage, weights
 from tpgn_tf.models.base import Origin
 from tpgn_tf.models.spec import ModelSpec
@@ -48,7 +49,7 @@ def test_each_captioner_learns_to_describe_unseen_photos(architecture, data, tra
 def test_bfloat16_changes_only_the_rounding_and_only_where_the_processor_has_it(
     usable, data, tmp_path, monkeypatch, capsys
 ):
-    monkeypatch.setattr(runtime, "lowers", lambda precision: usable)
+    monkeypatch.setattr(runtime, "uses_bfloat16", lambda precision: usable)
     settings = QUICK | {"architecture": "rnn", "epochs": 1}
     exact, rounded = (
         train(data, tmp_path / str(on), settings, bfloat16=on) for on in (False, True)
@@ -103,7 +104,7 @@ def test_resuming_refuses_other_settings_other_data_and_a_second_writer(data, tr
         train(data, trained("tpgn"), {"d": 6})
     with pytest.raises(TpgnError, match="other data"):
         train(tiny.dataset(tmp_path, ["dog", "cat", "fox"]), trained("tpgn"), {})
-    with files.sole_writer(trained("tpgn")), pytest.raises(TpgnError, match="another process"):
+    with files.lock_folder(trained("tpgn")), pytest.raises(TpgnError, match="another process"):
         train(data, trained("tpgn"), {})
 
 

@@ -88,7 +88,7 @@ def test_another_networks_safetensors_are_refused(tmp_path):
 
 
 def test_siglip_in_bfloat16_keeps_its_features(real_data):
-    if not runtime.lowers("auto"):
+    if not runtime.uses_bfloat16("auto"):
         pytest.skip("This processor has no bfloat16.")
     reference = np.load(real_data / "backbone_reference.npz")
     photos = [real_data / "flickr8k" / "images" / photo for photo in reference["names"][:3]]

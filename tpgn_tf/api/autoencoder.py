@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from tpgn_tf import progress
 from tpgn_tf.data.dataset import MAX_WORDS
 from tpgn_tf.decoding.options import DecodingOptions
 from tpgn_tf.errors import TpgnError
 from tpgn_tf.evaluation.reconstruction import Reconstruction
+from tpgn_tf.io import progress
 from tpgn_tf.models.tpgn.autoencoder import SentenceAutoencoder
 from tpgn_tf.text.tokenizer import detokenize, tokenize
 

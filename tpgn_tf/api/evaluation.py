@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from tpgn_tf import files, outputs, progress, runtime
+from tpgn_tf import runtime
 from tpgn_tf.data.captions.reader import read_captions
 from tpgn_tf.data.captions.reading import Reading, ReadingOptions
 from tpgn_tf.data.dataset import SPLITS, Dataset
@@ -14,6 +14,7 @@ from tpgn_tf.decoding.options import DecodingOptions
 from tpgn_tf.errors import TpgnError, UsageError
 from tpgn_tf.evaluation import bootstrap, scoring
 from tpgn_tf.evaluation import results as results_file
+from tpgn_tf.io import files, outputs, progress
 from tpgn_tf.saved_models import DEFAULT_MODEL
 from tpgn_tf.settings import require_known
 

@@ -13,7 +13,6 @@ from PIL import Image
 from tpgn_tf import runtime
 from tpgn_tf.api.autoencoder import Autoencoder
 from tpgn_tf.api.intervention import for_each_candidate
-from tpgn_tf.caption import Caption
 from tpgn_tf.data.features.extraction import extract
 from tpgn_tf.data.photos.photo_reader import PhotoSource
 from tpgn_tf.decoding.decoder import Decoder
@@ -24,7 +23,7 @@ from tpgn_tf.evaluation.given_captions import Given
 from tpgn_tf.models import ensemble, storage
 from tpgn_tf.models.base import Captioner
 from tpgn_tf.models.tpgn.autoencoder import SentenceAutoencoder
-from tpgn_tf.readings import Score, Trace
+from tpgn_tf.results import Caption, Score, Trace
 from tpgn_tf.vision.backbone import Backbone, open_backbones
 from tpgn_tf.vision.backbone_spec import EXTERNAL
 
@@ -55,7 +54,7 @@ class Pipeline:
         backbone_path: str | os.PathLike[str] | None = None,
         precision: str = "auto",
     ) -> None:
-        self._bfloat16 = runtime.lowers(precision)
+        self._bfloat16 = runtime.uses_bfloat16(precision)
         self.name, self.keras_model = name, model
         self._backbone_path = Path(backbone_path) if backbone_path else None
         self._decoder = Decoder(model)

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from tpgn_tf import files, progress, runtime
+from tpgn_tf import runtime
 from tpgn_tf.data import preparation
 from tpgn_tf.data.captions.reader import read_captions_with_blanks
 from tpgn_tf.data.captions.reading import Reading, ReadingOptions
@@ -20,6 +20,7 @@ from tpgn_tf.data.features.feature_file import open_features
 from tpgn_tf.data.photos.photo_index import PhotoIndex
 from tpgn_tf.data.splits import Splitter
 from tpgn_tf.errors import TpgnError, UsageError
+from tpgn_tf.io import files, progress
 from tpgn_tf.settings import bfloat16_setting, require_known, seed_setting, setting
 from tpgn_tf.text.vocabulary_file import read_vocabulary
 from tpgn_tf.vision import catalogue
@@ -138,7 +139,7 @@ def _computed(
 
         weights = Path(local_copy) if local_copy else None
         lowered = runtime.grants_bfloat16(config.bfloat16)
-        backbone = Backbone(spec, weights, lowered or runtime.lowers(config.precision))
+        backbone = Backbone(spec, weights, lowered or runtime.uses_bfloat16(config.precision))
         with runtime.bfloat16(lowered and not backbone.can_lower):
             yield from extract(backbone, paths)
 

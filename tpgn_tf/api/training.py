@@ -6,9 +6,10 @@ import os
 from pathlib import Path
 from typing import Any
 
-from tpgn_tf import files, runtime
+from tpgn_tf import runtime
 from tpgn_tf.data.dataset import Dataset
 from tpgn_tf.errors import TpgnError, UsageError
+from tpgn_tf.io import files
 from tpgn_tf.models import registry
 from tpgn_tf.saved_models import BEST_MODEL
 from tpgn_tf.settings import checked, require_known
@@ -53,7 +54,7 @@ def train(
 
     strategy = strategy or distribution.choose_strategy()
     chief, examples = distribution.is_chief(strategy), None
-    with files.sole_writer(folder) if chief else contextlib.nullcontext():
+    with files.lock_folder(folder) if chief else contextlib.nullcontext():
         with strategy.scope():
             if start := Checkpoint.read(folder):
                 start.config = run_inputs.resumed_config(start, settings, folder)
@@ -89,7 +90,7 @@ def _begin(
             f"`run_dir`, with `init_from={folder}` to go on from this model."
         )
     config, old = TrainConfig.pick(settings), storage.load(parent) if parent else None
-    model_config = registry.config((old.spec.config.handed_on() if old else {}) | settings)
+    model_config = registry.config((old.spec.config.inherited() if old else {}) | settings)
     can_criticise = isinstance(old, WordCaptioner) and old.spec.captions_photos
     if config.objective == "self_critical" and not (can_criticise and model_config.use_image):
         raise TpgnError(

@@ -4,7 +4,7 @@ import socket
 
 import flask
 
-from tpgn_tf import web_server
+from tpgn_tf.io import web_server
 
 MAX_BODY_BYTES = 16 * 1024
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from tpgn_tf.data.features.feature_store import FeatureStore
 from tpgn_tf.errors import TpgnError
-from tpgn_tf.formats import Format
+from tpgn_tf.io.formats import Format
 from tpgn_tf.text.vocabulary import Vocabulary
 from tpgn_tf.vision.backbone_spec import BackboneSpec
 

@@ -5,7 +5,6 @@ import itertools
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from tpgn_tf import files, progress
 from tpgn_tf.data.captions.entry import RESTVAL, UNLISTED
 from tpgn_tf.data.captions.reader import CaptionedPhoto
 from tpgn_tf.data.dataset import MAX_WORDS, Dataset, Photo
@@ -17,6 +16,7 @@ from tpgn_tf.data.text_only import read_text_only
 from tpgn_tf.data.tree_index import TreeIndex
 from tpgn_tf.errors import TpgnError
 from tpgn_tf.grammar.tree_file import read_trees
+from tpgn_tf.io import files, progress
 from tpgn_tf.text.tokenizer import UNSPACED, UNSPACED_NOTE, tokenize
 from tpgn_tf.text.vocabulary import UNKNOWN, Vocabulary
 
@@ -61,7 +61,7 @@ def prepare(
     if recipe.trees:
         _attach_trees(list(photos.values()), recipe.trees)
 
-    with files.sole_writer(folder):
+    with files.lock_folder(folder):
         kept = _store_features(photos, source, FeatureStore(folder, source.backbone), left_out)
         if len(kept) < len(photos):
             vocabulary = _vocabulary(kept, text, recipe)
@@ -197,11 +197,11 @@ def _warn_if_too_small(dataset: Dataset, recipe: Recipe) -> None:
         unknown += dataset.vocabulary.encode(sentence).count(UNKNOWN)
         total += len(sentence)
     if unknown > _MANY_UNKNOWN * total:
-        mend = (
+        fix = (
             "Check `vocabulary`"
             if recipe.vocabulary
             else "Unless this is for fine-tuning, lower `min_count` or add captions"
         )
         progress.warn(
-            f"{unknown / total:.0%} of the training text is not in the vocabulary. {mend}."
+            f"{unknown / total:.0%} of the training text is not in the vocabulary. {fix}."
         )

@@ -11,11 +11,11 @@ import threading
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from tpgn_tf import files, progress
 from tpgn_tf.data.captions.reader import CaptionedPhoto, clean_caption
 from tpgn_tf.data.dataset import MAX_WORDS
 from tpgn_tf.errors import TpgnError
 from tpgn_tf.grammar.parser import OVERPARSING, Parser
+from tpgn_tf.io import files, progress
 from tpgn_tf.text.tokenizer import tokenize
 
 _QUEUED = 1024
@@ -42,7 +42,7 @@ def write_trees(
     if path.is_dir():
         raise TpgnError(f"{path}: is a folder. Name a file to write.")
     scratch = path.with_name(f"{path.name}.unfinished")
-    with files.sole_writer(scratch):
+    with files.lock_folder(scratch):
         journal = scratch / "trees.tsv"
         trees = _parse_all(list(dict.fromkeys(texts.values())), model, overparsing, jobs, journal)
         lines = [f"{key}\t{trees[text]}\n" for key, text in texts.items() if trees[text]]

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tpgn_tf.caption import Caption
 from tpgn_tf.decoding.beam_search import BeamSearch
 from tpgn_tf.decoding.diverse_beam_search import DiverseBeamSearch
 from tpgn_tf.decoding.options import DecodingOptions
@@ -17,6 +16,7 @@ from tpgn_tf.decoding.search import NEVER, Hypotheses
 from tpgn_tf.errors import TpgnError, UsageError
 from tpgn_tf.models.base import Captioner, Edit
 from tpgn_tf.models.config import MAX_BEAM_SIZE
+from tpgn_tf.results import Caption
 from tpgn_tf.text.tokenizer import detokenize
 from tpgn_tf.text.vocabulary import UNKNOWN
 
@@ -64,8 +64,8 @@ class Decoder:
         """
         limit = options.beam_size if options.has_beam else MAX_BEAM_SIZE
         if not 1 <= n <= limit:
-            mend = " Raise `beam_size` for more." if options.has_beam else ""
-            raise UsageError(f"`n_best` is {n}. It must be from 1 to {limit}.{mend}")
+            fix = " Raise `beam_size` for more." if options.has_beam else ""
+            raise UsageError(f"`n_best` is {n}. It must be from 1 to {limit}.{fix}")
         size = _ROWS_PER_BATCH // (options.beam_size if options.has_beam else n)
         results = []
         for start in range(0, len(features), size):

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from tpgn_tf import files, outputs, spreadsheet
-from tpgn_tf.caption import Caption
 from tpgn_tf.data.photos import photo_names
 from tpgn_tf.errors import UsageError
+from tpgn_tf.io import files, outputs, spreadsheet
+from tpgn_tf.results import Caption
 
 KINDS = {".csv": outputs.TABLE, ".jsonl": outputs.RECORDS, ".json": outputs.RESULTS}
 _COCO_NAME = re.compile(r"(?:coco_[a-z]+\d{4}_)?(\d{12})")

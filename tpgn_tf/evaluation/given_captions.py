@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tpgn_tf.caption import Caption
 from tpgn_tf.data import order
 from tpgn_tf.data.dataset import MAX_WORDS, Photo
 from tpgn_tf.errors import TpgnError
@@ -13,7 +12,7 @@ from tpgn_tf.grammar.tree import Tree
 from tpgn_tf.grammar.tree_file import normalise
 from tpgn_tf.models.base import Captioner
 from tpgn_tf.models.examples import Examples
-from tpgn_tf.readings import Score, Trace
+from tpgn_tf.results import Caption, Score, Trace
 from tpgn_tf.text.tokenizer import tokenize
 from tpgn_tf.text.vocabulary import UNKNOWN
 

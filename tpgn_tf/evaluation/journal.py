@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from tpgn_tf import files, progress
-from tpgn_tf.caption import Caption
+from tpgn_tf.io import files, progress
+from tpgn_tf.results import Caption
 
 
 class Journal:

@@ -5,7 +5,6 @@ from pathlib import Path
 
 import numpy as np
 
-from tpgn_tf import progress
 from tpgn_tf.data.dataset import Dataset, Photo
 from tpgn_tf.data.features.extraction import extract
 from tpgn_tf.decoding.decoder import Decoder
@@ -13,6 +12,7 @@ from tpgn_tf.decoding.options import DecodingOptions
 from tpgn_tf.errors import TpgnError
 from tpgn_tf.evaluation.likelihood import Likelihood
 from tpgn_tf.evaluation.reconstruction import Reconstruction
+from tpgn_tf.io import progress
 from tpgn_tf.models import ensemble, storage
 from tpgn_tf.models.base import Captioner, SentenceModel
 from tpgn_tf.models.tpgn.autoencoder import SentenceAutoencoder

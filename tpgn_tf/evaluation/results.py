@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
-from tpgn_tf import files, progress
 from tpgn_tf.data.captions import cells, reader
 from tpgn_tf.data.photos.photo_names import NameIndex
 from tpgn_tf.errors import TpgnError
+from tpgn_tf.io import files, progress
 
 _SHAPE = 'Write a list like [{"image_id": 42, "caption": "a dog runs"}].'
 _ENDINGS = (".json", ".jsonl", ".csv", ".tsv", ".txt")

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from tpgn_tf import files, progress
-from tpgn_tf.caption import Caption
 from tpgn_tf.evaluation import caption_files
 from tpgn_tf.evaluation.journal import Journal
+from tpgn_tf.io import files, progress
+from tpgn_tf.results import Caption
 
 
 class Saving:

@@ -8,9 +8,9 @@ from pycocoevalcap.bleu.bleu_scorer import BleuScorer
 from pycocoevalcap.cider.cider import Cider
 from pycocoevalcap.rouge.rouge import Rouge
 
-from tpgn_tf import progress
 from tpgn_tf.errors import TpgnError
 from tpgn_tf.evaluation import meteor, ptb
+from tpgn_tf.io import progress
 from tpgn_tf.text.tokenizer import UNSPACED, UNSPACED_NOTE
 
 METRICS = ("Bleu_1", "Bleu_2", "Bleu_3", "Bleu_4", "METEOR", "ROUGE_L", "CIDEr")

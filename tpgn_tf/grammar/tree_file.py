@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from tpgn_tf import files
 from tpgn_tf.errors import TpgnError
 from tpgn_tf.grammar.brackets import MAX_DEPTH, parse_tree
 from tpgn_tf.grammar.tree import ROOT, Tree
+from tpgn_tf.io import files
 from tpgn_tf.text import tokenizer
 from tpgn_tf.text.lines import split_lines
 

@@ -7,13 +7,13 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from tpgn_tf.caption import Caption
 from tpgn_tf.decoding.decoder import Decoder
 from tpgn_tf.decoding.options import DecodingOptions
 from tpgn_tf.evaluation.cider import CiderD, scored_tokens
 from tpgn_tf.inspection.probes import Estimate, resampled
 from tpgn_tf.inspection.words import PARTS_OF_SPEECH, parts_of_speech
 from tpgn_tf.models.tpgn.model import TPGN
+from tpgn_tf.results import Caption
 
 NOUN, VERB = map(PARTS_OF_SPEECH.index, ("noun", "verb"))
 _BATCH_SIZE = 256  # No more than a decoder takes at once, since an edit is told rows of its batch.

@@ -9,8 +9,8 @@ import tensorflow as tf
 from google.protobuf import text_format
 from tensorboard.plugins.projector import ProjectorConfig
 
-from tpgn_tf import files
 from tpgn_tf.inspection.words import PARTS_OF_SPEECH, Words
+from tpgn_tf.io import files
 
 CONFIG_FILE = "projector_config.pbtxt"
 _SIGNAL = "projector/changed"

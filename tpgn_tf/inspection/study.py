@@ -4,14 +4,14 @@ import dataclasses
 from pathlib import Path
 from typing import Any
 
-from tpgn_tf import files, progress
 from tpgn_tf.data.dataset import Dataset
 from tpgn_tf.decoding.decoder import Decoder
 from tpgn_tf.errors import TpgnError
 from tpgn_tf.evaluation.model_scores import features_for
-from tpgn_tf.formats import Format
 from tpgn_tf.inspection import clusters, interventions, probes, projector, report, vectors
 from tpgn_tf.inspection.words import Words
+from tpgn_tf.io import files, progress
+from tpgn_tf.io.formats import Format
 from tpgn_tf.models import storage
 from tpgn_tf.models.tpgn.model import TPGN
 from tpgn_tf.models.word_captioner import WordCaptioner
@@ -35,7 +35,7 @@ def inspect(
     if len(photos) < 2:
         raise TpgnError(f"{dataset.folder}: the probes need two {split} photos. Try `split=train`.")
 
-    with files.sole_writer(logdir):
+    with files.lock_folder(logdir):
         progress.say(f"Captioning {len(photos):,} photos.")
         captions = Decoder(model).best(features)
         generated = Words.of([caption.words for caption in captions], range(len(photos)))

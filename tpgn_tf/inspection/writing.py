@@ -10,7 +10,6 @@ import matplotlib
 import numpy as np
 from PIL import Image
 
-from tpgn_tf.caption import Caption
 from tpgn_tf.decoding.decoder import Decoder
 from tpgn_tf.decoding.options import DecodingOptions
 from tpgn_tf.evaluation import given_captions
@@ -18,6 +17,7 @@ from tpgn_tf.inspection import clusters, vectors
 from tpgn_tf.inspection.words import Words
 from tpgn_tf.models.base import Captioner
 from tpgn_tf.models.tpgn.model import TPGN
+from tpgn_tf.results import Caption
 from tpgn_tf.text.vocabulary import END, UNKNOWN
 
 _RUNNERS_UP = 3

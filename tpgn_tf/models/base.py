@@ -8,10 +8,10 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from tpgn_tf import progress
 from tpgn_tf.data.dataset import Dataset, Photo
 from tpgn_tf.errors import TpgnError, UsageError
 from tpgn_tf.grammar.tree import Tree
+from tpgn_tf.io import progress
 from tpgn_tf.layers import FeatureProjection
 from tpgn_tf.models.confidence import Confidence
 from tpgn_tf.models.examples import Examples

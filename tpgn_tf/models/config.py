@@ -24,7 +24,7 @@ class ModelConfig(Settings):
     length_penalty: float = setting(0.0, "Its length penalty; see `tpgn caption --help`.", -5, 5)
     max_length: int = setting(30, "Its limit on the words of a caption.", 1, MAX_LENGTH)
 
-    def handed_on(self) -> dict[str, Any]:
+    def inherited(self) -> dict[str, Any]:
         """The settings that a model which starts from this one takes, unless it is given others."""
         return dataclasses.asdict(self)
 

@@ -36,10 +36,10 @@ class ModelSpec:
         ]
         if self.captions_photos and sources[0] != sources[1]:
             trained, given = (f"{width} features from {backbone}" for backbone, width in sources)
-            mend = "`features`" if self.backbone.name == EXTERNAL else "`backbone`"
+            fix = "`features`" if self.backbone.name == EXTERNAL else "`backbone`"
             raise TpgnError(
                 f"{model} was trained on {trained}, and {dataset.folder} has {given}. "
-                f"Prepare the data with the same {mend}."
+                f"Prepare the data with the same {fix}."
             )
 
     def to_json(self) -> dict[str, Any]:

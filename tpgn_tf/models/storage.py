@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from tpgn_tf import files, saved_models
+from tpgn_tf import saved_models
 from tpgn_tf.errors import TpgnError
-from tpgn_tf.formats import Format
+from tpgn_tf.io import files
+from tpgn_tf.io.formats import Format
 from tpgn_tf.models import registry, weights
 from tpgn_tf.models.base import Captioner, SentenceModel
 from tpgn_tf.models.confidence import Confidence

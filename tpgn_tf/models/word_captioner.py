@@ -16,7 +16,7 @@ class WordState(NamedTuple):
     word: tf.Tensor
 
 
-def previous_words(words: Any) -> tf.Tensor:
+def shift_right(words: Any) -> tf.Tensor:
     """The input from which each of `words` [batch, time] is predicted. Padding stays padding."""
     shifted = tf.pad(words, [[0, 0], [1, 0]], constant_values=START)[:, :-1]
     return tf.where(words == PAD, PAD, shifted)
@@ -46,7 +46,7 @@ def _cross_entropy(logits: Any, targets: Any) -> tf.Tensor:
     return of(logits)
 
 
-def real_words(values: Any, words: Any) -> tf.Tensor:
+def drop_padding(values: Any, words: Any) -> tf.Tensor:
     """Drops the padding from values [batch, time, width], leaving [real words, width]."""
     return tf.gather_nd(values, tf.where(words != PAD))
 
@@ -75,11 +75,11 @@ class WordCaptioner(Captioner):
 
         It repeats `read_word`. A subclass may do the same with an RNN layer.
         """
-        inputs = tf.transpose(previous_words(words))
+        inputs = tf.transpose(shift_right(words))
         first = self.read_word(inputs[0], self.first_memory(features, seed))
         last_fed = tf.concat([inputs[1:], inputs[:1]], 0)  # A scan cannot be empty.
         later, _ = tf.scan(lambda last, word: self.read_word(word, last[1]), last_fed, first)
-        return real_words(tf.transpose(tf.concat([first[0][None], later], 0), [1, 0, 2]), words)
+        return drop_padding(tf.transpose(tf.concat([first[0][None], later], 0), [1, 0, 2]), words)
 
     def named_values(self, output: Any, memory: Any) -> dict[str, tf.Tensor]:
         """What a trace holds of one result of `read_word`."""
@@ -88,7 +88,7 @@ class WordCaptioner(Captioner):
 
     def trace(self, batch: dict[str, Any]) -> dict[str, tf.Tensor]:
         memory, steps = self.first_memory(batch["features"]), []
-        for word in tf.transpose(previous_words(batch["words"])):
+        for word in tf.transpose(shift_right(batch["words"])):
             output, memory = self.read_word(word, memory)
             probabilities = tf.nn.softmax(self.readout.call(output))
             steps.append(self.named_values(output, memory) | {"x": probabilities})
@@ -109,7 +109,7 @@ class WordCaptioner(Captioner):
         outputs = self.outputs(batch["features"], batch["words"], seed)
         logits = self.readout.call(dropout(outputs, self.spec.config.dropout, seed, stream=1))
         if "sampled" in batch:  # Score the distribution that they were drawn from.
-            previous = real_words(previous_words(batch["words"]), batch["words"])
+            previous = drop_padding(shift_right(batch["words"]), batch["words"])
             logits = tf.where(self._allowed_after(previous), logits, FORBIDDEN)
         return {"words": word_surprisal(logits, batch["words"])}
 

@@ -14,10 +14,10 @@ import requests
 from PIL import Image
 from requests.adapters import HTTPAdapter, Retry
 
-from tpgn_tf import progress
-from tpgn_tf.caption import Caption
 from tpgn_tf.data.photos.photo_reader import read_photo
 from tpgn_tf.errors import TpgnError
+from tpgn_tf.io import progress
+from tpgn_tf.results import Caption
 from tpgn_tf.saved_models import DEFAULT_MODEL
 from tpgn_tf.serving.contract import MAX_BATCH_SIZE, MAX_BODY_BYTES, MAX_PIXELS
 

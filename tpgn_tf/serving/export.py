@@ -12,9 +12,9 @@ import tensorflow as tf
 from PIL import Image
 from tensorflow_serving.apis import prediction_log_pb2
 
-from tpgn_tf import files
 from tpgn_tf.decoding.decoder import Decoder
 from tpgn_tf.decoding.options import DecodingOptions
+from tpgn_tf.io import files
 from tpgn_tf.models.base import Captioner
 from tpgn_tf.serving.contract import MAX_BATCH_SIZE
 from tpgn_tf.serving.signatures import Signatures
@@ -51,7 +51,7 @@ def export(
         archive.add_endpoint(name, function, [inputs])
 
     partial = export_dir / ".export.partial"
-    with files.sole_writer(export_dir), contextlib.ExitStack() as stack:
+    with files.lock_folder(export_dir), contextlib.ExitStack() as stack:
         shutil.rmtree(partial, ignore_errors=True)
         stack.callback(shutil.rmtree, partial, ignore_errors=True)
         archive.write_out(str(partial), verbose=False)

@@ -10,8 +10,8 @@ import tensorflow as tf
 from google.protobuf import json_format
 from tensorflow.core.protobuf import saved_model_pb2
 
-from tpgn_tf import progress
 from tpgn_tf.errors import TpgnError
+from tpgn_tf.io import progress
 from tpgn_tf.serving.export import sample_input, version_numbers
 
 _SECONDS_BETWEEN_LOOKS = 1.0

@@ -10,9 +10,9 @@ from pathlib import Path
 import filelock
 import tensorflow as tf
 
-from tpgn_tf import progress
 from tpgn_tf.decoding.options import DecodingOptions
 from tpgn_tf.errors import UsageError
+from tpgn_tf.io import progress
 from tpgn_tf.models import ensemble, storage
 from tpgn_tf.serving.export import export, version_numbers
 

@@ -5,8 +5,8 @@ import re
 from pathlib import Path
 from typing import Any
 
-from tpgn_tf import files
 from tpgn_tf.errors import TpgnError
+from tpgn_tf.io import files
 from tpgn_tf.text import tokenizer
 from tpgn_tf.text.lines import split_lines
 from tpgn_tf.text.vocabulary import Vocabulary

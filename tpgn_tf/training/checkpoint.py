@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from tpgn_tf.formats import Format
+from tpgn_tf.io.formats import Format
 from tpgn_tf.models import storage, weights
 from tpgn_tf.models.base import SentenceModel
 from tpgn_tf.training.config import TrainConfig

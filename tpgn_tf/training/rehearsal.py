@@ -10,10 +10,10 @@ from pathlib import Path
 
 import numpy as np
 
-from tpgn_tf import progress
 from tpgn_tf.data.dataset import Dataset, Photo
 from tpgn_tf.decoding.decoder import Decoder
-from tpgn_tf.formats import Format
+from tpgn_tf.io import progress
+from tpgn_tf.io.formats import Format
 from tpgn_tf.models import storage
 from tpgn_tf.models.base import Captioner, SentenceModel
 from tpgn_tf.models.examples import Batch

@@ -5,9 +5,9 @@ from typing import Any
 
 import tensorflow as tf
 
-from tpgn_tf import progress
 from tpgn_tf.data.dataset import Dataset
 from tpgn_tf.errors import TpgnError
+from tpgn_tf.io import progress
 from tpgn_tf.models.examples import Examples
 from tpgn_tf.training import distribution, run_inputs
 from tpgn_tf.training.checkpoint import Checkpoint

@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from tpgn_tf import progress
 from tpgn_tf.data.dataset import Dataset
 from tpgn_tf.errors import TpgnError
+from tpgn_tf.io import progress
 from tpgn_tf.models import storage
 from tpgn_tf.models.examples import Examples
 from tpgn_tf.training.checkpoint import Checkpoint

@@ -9,7 +9,7 @@ from typing import Any
 import tensorflow as tf
 from tensorboard.plugins.hparams import api as hparams
 
-from tpgn_tf.formats import Format
+from tpgn_tf.io.formats import Format
 from tpgn_tf.models import registry
 from tpgn_tf.training.config import TrainConfig
 from tpgn_tf.training.history import History

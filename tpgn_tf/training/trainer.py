@@ -10,12 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from tpgn_tf import progress, runtime
+from tpgn_tf import runtime
 from tpgn_tf.data import order
 from tpgn_tf.data.dataset import Dataset
 from tpgn_tf.data.features.drawn_features import TrainingFeatures
 from tpgn_tf.decoding.options import FROM_MODEL
 from tpgn_tf.errors import TpgnError
+from tpgn_tf.io import progress
 from tpgn_tf.models import storage, weights
 from tpgn_tf.models.base import SentenceModel
 from tpgn_tf.models.examples import Batch, Examples

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from tpgn_tf.caption import Caption
 from tpgn_tf.data.dataset import Dataset
 from tpgn_tf.decoding.decoder import Decoder
 from tpgn_tf.errors import TpgnError
@@ -10,6 +9,7 @@ from tpgn_tf.evaluation.cider import CiderD, scored_tokens
 from tpgn_tf.evaluation.likelihood import Likelihood
 from tpgn_tf.models.base import SentenceModel
 from tpgn_tf.models.confidence import Confidence
+from tpgn_tf.results import Caption
 
 
 class Validation:

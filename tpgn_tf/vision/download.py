@@ -6,8 +6,8 @@ import os
 from pathlib import Path
 from typing import IO, Any
 
-from tpgn_tf import files, progress
 from tpgn_tf.errors import TpgnError
+from tpgn_tf.io import files, progress
 
 FILE = "model.safetensors"
 # Of a file that also holds a text tower: the tensors that are needed, and their SHA-256.

@@ -16,8 +16,8 @@ import keras
 import packaging.version
 import tensorflow as tf
 
-from tpgn_tf import progress
 from tpgn_tf.errors import TpgnError
+from tpgn_tf.io import progress
 
 _STALE_SECONDS = 30
 

@@ -13,8 +13,8 @@ from typing import IO, cast
 
 import numpy as np
 
-from tpgn_tf import archives, progress
 from tpgn_tf.errors import TpgnError
+from tpgn_tf.io import archives, progress
 
 MAX_LINE_BYTES = 2**20
 _LOW_COVERAGE = 0.5

@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 from keras.utils import normalize
 
-from tpgn_tf import progress
 from tpgn_tf.errors import TpgnError
+from tpgn_tf.io import progress
 from tpgn_tf.text.vocabulary import Vocabulary
 from tpgn_tf.word_vectors.context_vectors import context_vectors
 from tpgn_tf.word_vectors.glove import read_glove

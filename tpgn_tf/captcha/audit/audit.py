@@ -7,13 +7,13 @@ import random
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
-from tpgn_tf import progress
 from tpgn_tf.captcha.audit import attacks
 from tpgn_tf.captcha.grading.attempts import MIN_WORDS, AttemptRule
 from tpgn_tf.captcha.grading.grader import Grader
 from tpgn_tf.captcha.grading.rank_grader import RankGrader
 from tpgn_tf.captcha.pool.machines import Machine
 from tpgn_tf.captcha.pool.pool import Pool
+from tpgn_tf.io import progress
 
 _Z = 1.959964  # Of a 95% interval.
 _MOST_FOLDS = 10

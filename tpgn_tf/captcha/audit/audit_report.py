@@ -6,9 +6,9 @@ from pathlib import Path
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from tpgn_tf import files
 from tpgn_tf.captcha.audit.audit import Rate, Row
 from tpgn_tf.captcha.audit.siege import GOALS, Milestone
+from tpgn_tf.io import files
 
 _FOOTNOTE = "† Used to choose the pool, so its rate proves nothing."
 _PEOPLE, _MACHINES = "#1a66b3", "#c2491d"

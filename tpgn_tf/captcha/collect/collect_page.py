@@ -8,7 +8,6 @@ from flask import request
 from flask.typing import ResponseReturnValue
 from werkzeug.exceptions import HTTPException
 
-from tpgn_tf import progress
 from tpgn_tf.captcha import web
 from tpgn_tf.captcha.collect.collection import PhotoCollection
 from tpgn_tf.captcha.grading import lexicon
@@ -16,6 +15,7 @@ from tpgn_tf.captcha.grading.attempts import MAX_CHARACTERS, MIN_WORDS
 from tpgn_tf.captcha.pool.selection import REFERENCES_ADVISED
 from tpgn_tf.captcha.visitors import Visitors
 from tpgn_tf.errors import TpgnError
+from tpgn_tf.io import progress
 
 _COOKIE = "tpgn_describer"
 _A_YEAR = 365 * 86400

@@ -8,8 +8,8 @@ import os
 import secrets
 from pathlib import Path
 
-from tpgn_tf import files
-from tpgn_tf.formats import Format
+from tpgn_tf.io import files
+from tpgn_tf.io.formats import Format
 
 FORMAT = Format("tpgn-tf captcha team", 1)
 

@@ -13,7 +13,7 @@ from rapidfuzz.distance import OSA
 _WORD = re.compile(r"[^\W_]+")
 _POSSESSIVES_AND_ACCENTS = re.compile(r"['’]s\b|[\u0300-\u036f]")
 
-# A word of 4 letters may have one slip, and a word of 8 two. Shorter ones are too alike to mend.
+# A word of 4 letters may have one slip, and a word of 8 two. Shorter ones are too alike to fix.
 _LETTERS_A_SLIP, _MOST_SLIPS = 4, 2
 _MOST_TYPOS = 6  # Each costs a search, so this bounds the time that gibberish can take.
 

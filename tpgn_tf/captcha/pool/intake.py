@@ -6,7 +6,6 @@ from pathlib import Path
 
 from PIL import Image
 
-from tpgn_tf import files, progress
 from tpgn_tf.captcha.grading import lexicon
 from tpgn_tf.captcha.pool.pool import COPIES, Pool, PoolPhoto
 from tpgn_tf.data.captions.reader import CaptionedPhoto
@@ -16,6 +15,7 @@ from tpgn_tf.data.photos import photo_names
 from tpgn_tf.data.photos.photo_index import PhotoIndex
 from tpgn_tf.data.photos.photo_reader import find_photos, read_photo
 from tpgn_tf.errors import TpgnError
+from tpgn_tf.io import files, progress
 
 _LONGEST_SIDE = 640
 _MAX_WORDS = 100

@@ -11,7 +11,7 @@ from typing import Any
 
 from tpgn_tf.captcha.pool import agreement
 from tpgn_tf.captcha.pool.pool import Pool
-from tpgn_tf.formats import Format
+from tpgn_tf.io.formats import Format
 
 FORMAT = Format("tpgn-tf captcha ledger", 1)
 KEY = "ledger"

@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from tpgn_tf import progress, runtime
+from tpgn_tf import runtime
 from tpgn_tf.captcha.pool.pool import Pool
 from tpgn_tf.evaluation.results import Results
+from tpgn_tf.io import progress
 
 if TYPE_CHECKING:
     from tpgn_tf.api.pipeline import Pipeline

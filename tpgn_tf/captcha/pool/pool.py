@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from tpgn_tf.errors import TpgnError
-from tpgn_tf.formats import Format
+from tpgn_tf.io.formats import Format
 
 FORMAT = Format("tpgn-tf captcha pool", 2)
 _FILE, COPIES = "pool.json", "copies"

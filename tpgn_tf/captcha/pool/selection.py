@@ -4,12 +4,12 @@ import contextlib
 import dataclasses
 from collections.abc import Iterable, Iterator
 
-from tpgn_tf import progress
 from tpgn_tf.captcha.grading.meteor_grader import SentenceMeteor
 from tpgn_tf.captcha.grading.rank_grader import RankGrader, photos_needed
 from tpgn_tf.captcha.pool import machines
 from tpgn_tf.captcha.pool.pool import Pool, PoolPhoto
 from tpgn_tf.errors import TpgnError
+from tpgn_tf.io import progress
 
 REFERENCES_ADVISED = 3
 

@@ -6,8 +6,8 @@ That is the only price that a bot with many addresses pays.
 import hashlib
 from typing import Any
 
-from tpgn_tf import progress
 from tpgn_tf.captcha.server.store import Debts
+from tpgn_tf.io import progress
 
 MOST_WORK = 4000  # Tries.
 ITERATIONS = 5000  # Of PBKDF2 in one try. A browser does these as fast as a bot's processor does.

@@ -15,13 +15,13 @@ from flask import request
 from flask.typing import ResponseReturnValue
 from werkzeug.exceptions import HTTPException
 
-from tpgn_tf import progress
 from tpgn_tf.captcha import visitors, web
 from tpgn_tf.captcha.grading.attempts import MAX_CHARACTERS
 from tpgn_tf.captcha.server import tokens
 from tpgn_tf.captcha.server.challenges import CHALLENGE_SECONDS, Challenges, Refusal
 from tpgn_tf.captcha.server.tokens import rejection
 from tpgn_tf.errors import TpgnError
+from tpgn_tf.io import progress
 
 _SECONDS_BETWEEN_WARNINGS = 10
 _MOST_CHARACTERS = 255  # Of a request's id, an action or a page's own data.

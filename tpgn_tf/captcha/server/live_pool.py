@@ -4,13 +4,13 @@ import dataclasses
 import threading
 from collections.abc import Callable
 
-from tpgn_tf import progress
 from tpgn_tf.captcha.grading.grader import Grader
 from tpgn_tf.captcha.pool import ledger
 from tpgn_tf.captcha.pool.ledger import Ledger
 from tpgn_tf.captcha.pool.pool import Pool, PoolPhoto
 from tpgn_tf.captcha.server.store import Store
 from tpgn_tf.errors import TpgnError
+from tpgn_tf.io import progress
 
 
 @dataclasses.dataclass(frozen=True)

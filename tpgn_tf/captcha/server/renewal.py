@@ -4,12 +4,12 @@ import dataclasses
 import itertools
 import secrets
 
-from tpgn_tf import progress
 from tpgn_tf.captcha.grading.meteor_grader import SentenceMeteor
 from tpgn_tf.captcha.pool import agreement, selection
 from tpgn_tf.captcha.server.live_pool import LivePool
 from tpgn_tf.captcha.server.store import Store
 from tpgn_tf.errors import TpgnError
+from tpgn_tf.io import progress
 
 SHARE, SHOWINGS = 0.25, 100
 _AT_A_TIME = 20  # Few enough that each is soon done, and too many for a client to choose its own.

@@ -3,7 +3,7 @@
 from typing import Protocol
 
 from tpgn_tf.errors import TpgnError
-from tpgn_tf.formats import Format
+from tpgn_tf.io.formats import Format
 
 FORMAT = Format("tpgn-tf captcha store", 1)
 TIMEOUT_SECONDS = 2.0

@@ -10,12 +10,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from tpgn_tf import progress
 from tpgn_tf.data.captions import cells, headings
 from tpgn_tf.data.captions.entry import SPLIT_NAMES, CaptionedPhoto, read_split
 from tpgn_tf.data.captions.reading import Reading
 from tpgn_tf.data.photos import photo_names
 from tpgn_tf.errors import TpgnError
+from tpgn_tf.io import progress
 
 Row = Sequence[Any]
 

@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from tpgn_tf import progress
 from tpgn_tf.data.captions import cells
 from tpgn_tf.data.captions.entry import CaptionedPhoto
 from tpgn_tf.errors import TpgnError
+from tpgn_tf.io import progress
 from tpgn_tf.text.lines import split_lines
 
 _NUMBERED = re.compile(r"([^\t]+?)(?:#[a-z]{2,4})?#\d+(?:[\t ](.*))?", re.DOTALL)

@@ -4,11 +4,11 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from tpgn_tf import files
 from tpgn_tf.data.captions import split_lists
 from tpgn_tf.data.captions.entry import SPLIT_NAMES, CaptionedPhoto
 from tpgn_tf.data.photos import photo_names, photo_reader
 from tpgn_tf.errors import TpgnError
+from tpgn_tf.io import files
 from tpgn_tf.text.lines import split_lines
 
 METADATA = ("metadata.jsonl", "metadata.csv")

@@ -6,11 +6,11 @@ import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from tpgn_tf import files, progress
 from tpgn_tf.data.captions import cvat, flickr, folder, json_file, markers, split_lists, table
 from tpgn_tf.data.captions.entry import CaptionedPhoto
 from tpgn_tf.data.captions.reading import Reading
 from tpgn_tf.errors import TpgnError
+from tpgn_tf.io import files, progress
 
 _PLAIN = Reading()
 _DIGITS_OF_A_KEY = 5  # A sentence may well begin with a count or a year.
@@ -35,7 +35,7 @@ def read_captions(paths: Sequence[Path], reading: Reading = _PLAIN) -> list[Capt
     """Reads the photos that have a caption, in order of first mention, with cleaned captions.
 
     Raises:
-      TpgnError: With the file, the place and the mend.
+      TpgnError: With the file, the place and the fix.
     """
     photos = read_captions_with_blanks(paths, reading)
     for photo in photos:

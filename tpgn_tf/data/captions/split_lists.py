@@ -4,11 +4,11 @@ import re
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
-from tpgn_tf import files
 from tpgn_tf.data.captions import cells
 from tpgn_tf.data.captions.entry import SPLIT_NAMES, UNLISTED, CaptionedPhoto
 from tpgn_tf.data.photos import photo_names
 from tpgn_tf.errors import TpgnError
+from tpgn_tf.io import files
 from tpgn_tf.text.lines import split_lines
 
 _NAME = re.compile(

@@ -6,11 +6,11 @@ import itertools
 from collections.abc import Iterator
 from pathlib import Path
 
-from tpgn_tf import progress, spreadsheet
 from tpgn_tf.data.captions import cells, columns, delimited, headings, ragged_rows
 from tpgn_tf.data.captions.entry import CaptionedPhoto, Refused
 from tpgn_tf.data.captions.reading import Reading
 from tpgn_tf.errors import TpgnError
+from tpgn_tf.io import progress, spreadsheet
 from tpgn_tf.text.lines import split_lines
 
 _SEPARATORS = "\t;|,"
@@ -143,8 +143,8 @@ def _refusal(row: list[str], layout: _Layout, place: str) -> CaptionedPhoto:
     cause = f"{place}: has {len(row)} cells where the table has {layout.width}"
     if len(row) == layout.width:
         cause = f"{place}: its caption seems to run on into the next column"
-    mend = f"Put double quotes around text that holds {layout.separator!r}, or add what is missing."
-    refused = Refused("row does not fit the table", layout.separator.join(row), f"{cause}. {mend}")
+    fix = f"Put double quotes around text that holds {layout.separator!r}, or add what is missing."
+    refused = Refused("row does not fit the table", layout.separator.join(row), f"{cause}. {fix}")
     return CaptionedPhoto(cells.name(name), cells.name(name), None, [], [refused])
 
 

@@ -13,9 +13,9 @@ from pathlib import Path
 
 import numpy as np
 
-from tpgn_tf import files
 from tpgn_tf.errors import TpgnError
-from tpgn_tf.formats import Format
+from tpgn_tf.io import files
+from tpgn_tf.io.formats import Format
 from tpgn_tf.vision.backbone_spec import BackboneSpec
 
 FORMAT = Format("tpgn-tf features", 1)

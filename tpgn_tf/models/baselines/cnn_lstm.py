@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from tpgn_tf.models.base import built, dropout
 from tpgn_tf.models.spec import ModelSpec
-from tpgn_tf.models.word_captioner import WordCaptioner, previous_words, real_words
+from tpgn_tf.models.word_captioner import WordCaptioner, drop_padding, shift_right
 
 
 @keras.saving.register_keras_serializable("tpgn_tf")
@@ -30,8 +30,8 @@ class CNNLSTM(WordCaptioner):
     def outputs(self, features: Any, words: Any, seed: Any = None) -> tf.Tensor:
         config = self.spec.config
         photo = self.project(self.image, features, config.units, seed)
-        embeddings = dropout(self.embedding(previous_words(words)), config.dropout, seed, stream=2)
-        return real_words(self.lstm(tf.concat([photo[:, None], embeddings], 1))[:, 1:], words)
+        embeddings = dropout(self.embedding(shift_right(words)), config.dropout, seed, stream=2)
+        return drop_padding(self.lstm(tf.concat([photo[:, None], embeddings], 1))[:, 1:], words)
 
     def first_memory(self, features: Any, seed: Any = None) -> Any:
         photo = self.project(self.image, features, self.spec.config.units, seed)

@@ -8,7 +8,7 @@ import tensorflow as tf
 from tpgn_tf.models.base import built
 from tpgn_tf.models.rrnn.word_memory import WordMemory
 from tpgn_tf.models.spec import ModelSpec
-from tpgn_tf.models.word_captioner import WordCaptioner, previous_words, real_words
+from tpgn_tf.models.word_captioner import WordCaptioner, drop_padding, shift_right
 
 
 @keras.saving.register_keras_serializable("tpgn_tf")
@@ -28,7 +28,7 @@ class VanillaRNN(WordCaptioner):
 
     def outputs(self, features: Any, words: Any, seed: Any = None) -> tf.Tensor:
         photo = self.project(self.image, features, self.spec.config.units, seed)
-        return real_words(self.word_memory(previous_words(words), photo), words)
+        return drop_padding(self.word_memory(shift_right(words), photo), words)
 
     def first_memory(self, features: Any, seed: Any = None) -> Any:
         photo = self.project(self.image, features, self.spec.config.units, seed)

@@ -16,7 +16,7 @@ from tpgn_tf.models.rrnn.tree_examples import TreeExamples
 from tpgn_tf.models.rrnn.tree_model import TreeModel, rule_surprisal
 from tpgn_tf.models.rrnn.word_memory import WordMemory
 from tpgn_tf.models.spec import ModelSpec
-from tpgn_tf.models.word_captioner import previous_words, real_words, word_surprisal
+from tpgn_tf.models.word_captioner import drop_padding, shift_right, word_surprisal
 from tpgn_tf.text.vocabulary import START, UNKNOWN
 
 
@@ -97,13 +97,11 @@ class RRNN(TreeModel, Captioner):
         """Each node's h, s and logits of Eq. 5; and each word's logits of Eq. 7."""
         words, rate = batch["words"], self.spec.config.dropout
         word_photo, rule_photo = self._photo_terms(batch["features"], seed)
-        word_state = dropout(
-            self.word_memory(previous_words(words), word_photo), rate, seed, stream=1
-        )
+        word_state = dropout(self.word_memory(shift_right(words), word_photo), rate, seed, stream=1)
         nodes = dropout(self._node_states(batch), rate, seed, stream=2)
         before_node = tf.gather_nd(word_state, tf.stack([batch["trees"], batch["positions"]], 1))
         rule_logits = self._eq5(nodes, before_node, tf.gather(rule_photo, batch["trees"]))
-        word_logits = self._eq7(tf.gather(nodes, batch["leaves"]), real_words(word_state, words))
+        word_logits = self._eq7(tf.gather(nodes, batch["leaves"]), drop_padding(word_state, words))
         return nodes, before_node, rule_logits, word_logits
 
     def surprisal(self, batch: dict[str, Any], seed: Any = None) -> dict[str, Surprisal]:

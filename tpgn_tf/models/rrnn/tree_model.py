@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tpgn_tf import progress
 from tpgn_tf.data.dataset import Dataset, Photo
 from tpgn_tf.errors import TpgnError
 from tpgn_tf.grammar.rules import IMPOSSIBLE, Grammar
+from tpgn_tf.io import progress
 from tpgn_tf.models.base import Origin, SentenceModel, Surprisal
 from tpgn_tf.models.rrnn import tree_stack
 from tpgn_tf.models.rrnn.tree_examples import TreeExamples, trees_of

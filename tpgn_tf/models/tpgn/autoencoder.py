@@ -13,7 +13,7 @@ from tpgn_tf.models.examples import Examples
 from tpgn_tf.models.spec import ModelSpec
 from tpgn_tf.models.tpgn.decoder import TPGNDecoder
 from tpgn_tf.models.tpgn.first_tables import first_decoder
-from tpgn_tf.models.word_captioner import WordCaptioner, real_words, word_surprisal
+from tpgn_tf.models.word_captioner import WordCaptioner, drop_padding, word_surprisal
 from tpgn_tf.text.vocabulary import END, PAD, UNKNOWN
 
 WORDS = tf.TensorSpec([None, None], tf.int32)
@@ -50,7 +50,7 @@ class SentenceAutoencoder(SentenceModel):
 
     def logits(self, z: Any, words: Any, seed: Any = None) -> tf.Tensor:
         """The logits of each real word given z and the words before it, [real words, V]."""
-        filler = real_words(self.decoder.call(z, words, seed is not None), words)
+        filler = drop_padding(self.decoder.call(z, words, seed is not None), words)
         return self.decoder.deembedding.call(dropout(filler, self.spec.config.dropout, seed, 1))
 
     def surprisal(self, batch: dict[str, Any], seed: Any = None) -> dict[str, Surprisal]:
@@ -73,7 +73,7 @@ class SentenceAutoencoder(SentenceModel):
             input_signature=[tf.TensorSpec([None, self.encoder.units]), WORDS], autograph=False
         )
         def hits(z: Any, words: Any) -> tf.Tensor:
-            guess, truth = tf.argmax(self.logits(z, words), 1, tf.int32), real_words(words, words)
+            guess, truth = tf.argmax(self.logits(z, words), 1, tf.int32), drop_padding(words, words)
             return tf.math.count_nonzero((guess == truth) & (truth > UNKNOWN))
 
         def scores() -> dict[str, float]:

@@ -36,6 +36,6 @@ class TPGNConfig(ModelConfig):
 class AutoencoderConfig(TPGNConfig):
     why_no_captions = "is only pretrained. Train from it, with `init_from={model}`"
 
-    def handed_on(self) -> dict[str, Any]:
+    def inherited(self) -> dict[str, Any]:
         """Those of the decoder, which is all that a TPGN takes over."""
-        return {k: v for k, v in super().handed_on().items() if k not in ModelConfig.fields()}
+        return {k: v for k, v in super().inherited().items() if k not in ModelConfig.fields()}

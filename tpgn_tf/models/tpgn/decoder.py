@@ -10,7 +10,7 @@ from tpgn_tf.layers import TPGNRNN, GloveDeembedding
 from tpgn_tf.models.base import built
 from tpgn_tf.models.spec import ModelSpec
 from tpgn_tf.models.tpgn.cells import create_cell
-from tpgn_tf.models.word_captioner import previous_words, real_words
+from tpgn_tf.models.word_captioner import drop_padding, shift_right
 
 _CODE_BESIDE_CONTEXTS = 0.4  # Contexts tell most words apart, so a long code only adds noise.
 
@@ -65,7 +65,7 @@ class TPGNDecoder(keras.layers.Layer):
         Nothing is masked: padding comes last, so it cannot reach a real word.
         """
         state = list(self.rnn.cell.initial_state(sentence))
-        return self.rnn(self.embed(previous_words(words)), initial_state=state, training=training)
+        return self.rnn(self.embed(shift_right(words)), initial_state=state, training=training)
 
     def step(self, word: Any, state: Any) -> tuple[tf.Tensor, list[Any]]:
         """Reads one word, and gives f and the new state."""
@@ -74,12 +74,14 @@ class TPGNDecoder(keras.layers.Layer):
 
     def unbind(self, sentence: Any, words: Any) -> Unbound:
         """The same, cell by cell, with what the cell held on the way."""
-        cell, inputs = self.rnn.cell, self.embed(tf.transpose(previous_words(words)))
+        cell, inputs = self.rnn.cell, self.embed(tf.transpose(shift_right(words)))
 
         def step(last: Any, embedding: Any) -> tuple[Any, list[Any]]:
             filler, state = cell.call(embedding, last[1])
             return filler, list(state)
 
         fillers, states = tf.scan(step, inputs, (sentence, list(cell.initial_state(sentence))))
-        role, filler = (real_words(tf.transpose(x, [1, 0, 2]), words) for x in (states[2], fillers))
+        role, filler = (
+            drop_padding(tf.transpose(x, [1, 0, 2]), words) for x in (states[2], fillers)
+        )
         return Unbound(role, cell.unbinding_cell.unbinding_vector(role), filler)

@@ -5,8 +5,8 @@ import dataclasses
 import keras
 import numpy as np
 
-from tpgn_tf import progress
 from tpgn_tf.errors import TpgnError
+from tpgn_tf.io import progress
 from tpgn_tf.models.base import Origin
 from tpgn_tf.models.spec import ModelSpec
 from tpgn_tf.models.tpgn.decoder import TPGNDecoder

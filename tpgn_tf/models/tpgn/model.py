@@ -15,7 +15,7 @@ from tpgn_tf.models.tpgn.autoencoder import SentenceAutoencoder
 from tpgn_tf.models.tpgn.decoder import TPGNDecoder, Unbound
 from tpgn_tf.models.tpgn.first_tables import first_decoder
 from tpgn_tf.models.tpgn.intervention import EditedTPGN
-from tpgn_tf.models.word_captioner import WordCaptioner, real_words
+from tpgn_tf.models.word_captioner import WordCaptioner, drop_padding
 
 _FEW_ROWS = 24
 
@@ -69,7 +69,7 @@ class TPGN(WordCaptioner):
 
     def outputs(self, features: Any, words: Any, seed: Any = None) -> tf.Tensor:
         fillers = self.decoder.call(self.first_sentence(features, seed), words, seed is not None)
-        return real_words(fillers, words)
+        return drop_padding(fillers, words)
 
     def first_memory(self, features: Any, seed: Any = None) -> Any:
         return list(self.decoder.rnn.cell.initial_state(self.first_sentence(features, seed)))

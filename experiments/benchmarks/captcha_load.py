@@ -1,6 +1,6 @@
 """Measures the CAPTCHA server on loopback, with a made-up pool of 10,000 photos.
 
-    python benchmarks/captcha_load.py [--photos=10000] [--attempts=600] [--store=redis://…]
+    python -m tpgn_tf.experiments.benchmarks.captcha_load [--photos=10000] [--attempts=600] [--store=redis://…]
 
 It prints one JSON object. The clients run on the same machine, and take some of its time.
 """

@@ -5,8 +5,8 @@ import json
 from pathlib import Path
 from typing import Any
 
-from tpgn_tf import files
 from tpgn_tf.errors import TpgnError
+from tpgn_tf.io import files
 
 
 @dataclasses.dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """Times `prepare` and `train` on generated data of COCO's size, and of a tenth of it.
 
-    python benchmarks/coco_size.py [text]
+    python -m tpgn_tf.experiments.benchmarks.coco_size [text]
 
 With `text`, it times the tenth with a million sentences that have no photo.
 It needs 3 GB in the temporary folder. Words follow Zipf's law, and GloVe is fitted on them.

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from tpgn_tf import progress
 from tpgn_tf.errors import TpgnError
-from tpgn_tf.experiments.speed.processes import in_turn, isolated
+from tpgn_tf.experiments.benchmarks.processes import in_turn, isolated
+from tpgn_tf.io import progress
 
 _TURNS_A_REPEAT = 3
 

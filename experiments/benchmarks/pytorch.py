@@ -9,7 +9,7 @@ from torch import nn
 from torch.nn import functional
 
 from tpgn_tf.data.dataset import Dataset
-from tpgn_tf.experiments.speed.timing import SAMPLE_PHOTOS, Job, spread_batches
+from tpgn_tf.experiments.benchmarks.timing import SAMPLE_PHOTOS, Job, spread_batches
 from tpgn_tf.text.vocabulary import END, PAD, START
 from tpgn_tf.training.config import TrainConfig
 

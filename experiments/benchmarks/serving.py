@@ -1,7 +1,7 @@
 """Times `tpgn serve` beside `caption_all`, and watches its memory.
 
-    python benchmarks/serving.py speed PHOTO_DIR [MODEL]
-    python benchmarks/serving.py memory PHOTO_DIR [MODEL]
+    python -m tpgn_tf.experiments.benchmarks.serving speed PHOTO_DIR [MODEL]
+    python -m tpgn_tf.experiments.benchmarks.serving memory PHOTO_DIR [MODEL]
 
 The folder needs 16 JPEG photos. The clients share the machine with the server.
 """

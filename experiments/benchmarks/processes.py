@@ -8,9 +8,10 @@ import multiprocessing
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from tpgn_tf import progress, runtime
+from tpgn_tf import runtime
 from tpgn_tf.errors import TpgnError
-from tpgn_tf.experiments.speed import timing
+from tpgn_tf.experiments.benchmarks import timing
+from tpgn_tf.io import progress
 
 
 def isolated(title: str, measurement: str, *arguments: Any) -> tuple[Any, float]:
@@ -50,7 +51,7 @@ def _result(measurement: str, *arguments: Any) -> Any:
     peer, _, name = measurement.rpartition(".")
     if not peer:
         runtime.start_tensorflow(long_job=True)
-    module = importlib.import_module(f"tpgn_tf.experiments.speed.{peer or 'measurements'}")
+    module = importlib.import_module(f"tpgn_tf.experiments.benchmarks.{peer or 'measurements'}")
     return getattr(module, name)(*arguments)
 
 

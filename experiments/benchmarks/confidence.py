@@ -1,6 +1,6 @@
 """Measures how well a model's confidence sorts its captions, and whether it knows a non-photo.
 
-    python benchmarks/confidence.py MODEL DATA_DIR
+    python -m tpgn_tf.experiments.benchmarks.confidence MODEL DATA_DIR
 
 It uses the test split, and draws its own charts, pages of text, noise and blank frames.
 """

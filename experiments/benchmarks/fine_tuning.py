@@ -1,7 +1,7 @@
 """Measures the `fine_tune` preset, for the tables of docs/your_photos.md.
 
-    python benchmarks/fine_tuning.py words COCO_DATA_DIR WORK_DIR [--split=val]
-    python benchmarks/fine_tuning.py sizes FLICKR8K_DATA_DIR WORK_DIR [--split=val]
+    python -m tpgn_tf.experiments.benchmarks.fine_tuning words COCO_DATA_DIR WORK_DIR [--split=val]
+    python -m tpgn_tf.experiments.benchmarks.fine_tuning sizes FLICKR_DIR WORK_DIR [--split=val]
 
 The data is prepared with `--backbone=siglip`, and its features serve every small data set here.
 Further flags go to `tpgn train`.

@@ -1,6 +1,6 @@
 """Times `tpgn caption PHOTO` and `tpgn --help` from a cold start, beside importing TensorFlow.
 
-python benchmarks/cold_start.py PHOTO
+python -m tpgn_tf.experiments.benchmarks.cold_start PHOTO
 """
 
 import statistics

@@ -17,8 +17,8 @@ from tpgn_tf.data.dataset import Dataset
 from tpgn_tf.data.features.extraction import extract
 from tpgn_tf.decoding.decoder import Decoder
 from tpgn_tf.decoding.options import DecodingOptions
-from tpgn_tf.experiments.speed.literal import LiteralUnbind
-from tpgn_tf.experiments.speed.timing import (
+from tpgn_tf.experiments.benchmarks.literal import LiteralUnbind
+from tpgn_tf.experiments.benchmarks.timing import (
     SAMPLE_PHOTOS,
     Job,
     alternate,
@@ -142,15 +142,15 @@ def trees(data_dir: Path, repeats: int) -> dict[str, Any]:
 
 def backbone(name: str, repeats: int) -> dict[str, Any]:
     """Photos a second from the bytes of 640×480 JPEGs: to features, and SigLIP's to captions."""
-    photos, spec, lowers = _photos(), catalogue.resolve(name), runtime.lowers("auto")
+    photos, spec, bfloat16 = _photos(), catalogue.resolve(name), runtime.uses_bfloat16("auto")
 
     def features(bfloat16: bool) -> dict[str, float]:
         network = Backbone(spec, None, bfloat16)
         return rate(lambda: list(extract(network, photos)), len(photos), repeats)
 
-    results = {name: features(lowers)}
+    results = {name: features(bfloat16)}
     if name == "siglip":
-        results |= {"siglip_float32": features(False)} if lowers else {}
+        results |= {"siglip_float32": features(False)} if bfloat16 else {}
         results["siglip_to_captions"] = rate(*captioning(), repeats)
     return results
 

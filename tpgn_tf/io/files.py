@@ -16,8 +16,8 @@ from typing import IO, Any
 import charset_normalizer
 import filelock
 
-from tpgn_tf import progress
 from tpgn_tf.errors import TpgnError, UsageError
+from tpgn_tf.io import progress
 
 # Karpathy's file for all of COCO, the largest that users bring, has 144 MB.
 MAX_TEXT_BYTES = 2**30
@@ -39,27 +39,27 @@ def read_text(path: Path, encoding: str | None = None) -> str:
     """
     if path.stat().st_size > MAX_TEXT_BYTES:
         raise TpgnError(f"{path}: over the limit of 1 GiB for a text file. Split it into several.")
-    mend = "Save it as UTF-8" + ("." if encoding is None else ", or name its `encoding`.")
+    fix = "Save it as UTF-8" + ("." if encoding is None else ", or name its `encoding`.")
     if encoding:
         try:
             text = path.read_bytes().decode(encoding)
         except LookupError:
             raise UsageError(f"`encoding={encoding}` is unknown. Write one like cp1250.") from None
         except UnicodeError as error:
-            raise TpgnError(f"{path}: not in {encoding} ({error}). {mend}") from None
+            raise TpgnError(f"{path}: not in {encoding} ({error}). {fix}") from None
     else:
         # Left to itself, the library takes rare scripts in valid UTF-8 for a garbled Windows-1252.
         matches = charset_normalizer.from_path(path, threshold=math.inf, cp_isolation=_ENCODINGS)
         match = min(matches, key=lambda each: each.encoding == "cp1252", default=None)
         if match is None:
-            raise TpgnError(f"{path}: not a text file in a known encoding. {mend}")
+            raise TpgnError(f"{path}: not a text file in a known encoding. {fix}")
         text = str(match)
         odd = not match.encoding.startswith("utf") and re.search(
             r"\w{0,20}[^\0-\x7f]\w{0,20}", text
         )
         if odd:
             cause = f"{path}: not Unicode, so it was read as {match.encoding}"
-            progress.warn(f"{cause}. Does {odd[0]!r} look wrong? {mend}")
+            progress.warn(f"{cause}. Does {odd[0]!r} look wrong? {fix}")
     return text.replace("\ufeff", "")  # Files that were joined have a byte-order mark each.
 
 
@@ -137,7 +137,7 @@ def write_json(path: Path, value: Any, indent: int | None = None) -> None:
 
 
 @contextlib.contextmanager
-def sole_writer(folder: Path) -> Iterator[None]:
+def lock_folder(folder: Path) -> Iterator[None]:
     """Creates `folder`, keeps other writers out of it, and clears up after any that was killed."""
     folder.mkdir(parents=True, exist_ok=True)
     lock = filelock.FileLock(folder / ".lock")

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from tpgn_tf.experiments.speed.measurements import step_flops
+from tpgn_tf.experiments.benchmarks.measurements import step_flops
 
 
 def test_useful_operations_at_the_papers_size():
