@@ -10,6 +10,7 @@ WHOLE = os.environ.get("TPGN_ONLY") != "captcha"
 
 FOR_THE_CAPTCHA = [
     "absl-py>=2.1",
+    "chardet>=7",
     "charset-normalizer>=3.3",
     "filelock>=3.13",
     "flask>=3.1",

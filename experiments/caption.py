@@ -17,10 +17,7 @@ from absl import flags
 
 from tpgn_tf import Caption, TpgnError, runtime
 from tpgn_tf.data.features.feature_file import open_features
-from tpgn_tf.data.photos.photo_reader import find_photos
 from tpgn_tf.decoding.options import DecodingOptions
-from tpgn_tf.evaluation import caption_files
-from tpgn_tf.evaluation.saving import Saving
 from tpgn_tf.experiments import command, decoding_flags, setting_flags, shared_flags
 from tpgn_tf.grammar.brackets import parse_tree
 from tpgn_tf.grammar.drawing import draw_text
@@ -28,6 +25,9 @@ from tpgn_tf.inspection import gallery
 from tpgn_tf.io import outputs, progress
 from tpgn_tf.models.config import MAX_BEAM_SIZE
 from tpgn_tf.saved_models import BEST_MODEL
+from tpgn_tf.vision.photo_reader import find_photos
+from tpgn_tf.writers import caption_files
+from tpgn_tf.writers.saving import Saving
 
 _MODEL = shared_flags.ensemble()
 _BACKBONE_PATH = shared_flags.backbone_path()

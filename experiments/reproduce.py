@@ -20,7 +20,7 @@ from tpgn_tf.experiments import command, shared_flags
 from tpgn_tf.experiments.reproduction import coco, flickr8k, records, tables
 from tpgn_tf.experiments.reproduction.plan import Plan
 from tpgn_tf.experiments.reproduction.runner import Runner
-from tpgn_tf.io import files
+from tpgn_tf.io import files, text_files
 
 _PLANS: dict[str, Plan] = {"flickr8k": flickr8k, "coco": coco}
 _PLAN = flags.DEFINE_enum("plan", "flickr8k", list(_PLANS), "Which data set's runs and tables.")
@@ -42,7 +42,7 @@ def main(_: list[str]) -> None:
     scores, pages = Path(_SCORES.value), files.paths(list(filter(None, _PAGE.value)))
     plan, text_dir = _PLANS[_PLAN.value], shared_flags.optional_path(_TEXT_DATA_DIR)
     for page in pages:
-        if "<!-- table: " not in files.read_text(page):
+        if "<!-- table: " not in text_files.read_text(page):
             raise TpgnError(f"{page}: marks no table. Give docs/results.md, or a copy of it.")
     if _DATA_DIR.value:
         dataset, glove = Dataset.open(Path(_DATA_DIR.value)), shared_flags.optional_path(_GLOVE)
@@ -51,7 +51,7 @@ def main(_: list[str]) -> None:
     elif not scores.exists():
         raise TpgnError(f"{scores}: no such file. Check the path, or give --data_dir to make it.")
     for page in pages:
-        files.write_text(page, tables.fill(files.read_text(page), plan, records.read(scores)))
+        files.write_text(page, tables.fill(text_files.read_text(page), plan, records.read(scores)))
     if not pages:
         made = tables.of_plan(plan, records.read(scores))
         print("\n\n".join([made[name] for name in _ONLY.value if name in made] or made.values()))

@@ -12,6 +12,7 @@ LEVELS = [
     {""},  # The package's own exports.
     {"api"},
     {"serving", "inspection"},
+    {"writers"},
     {"training"},
     {"evaluation"},
     {"decoding"},

@@ -14,7 +14,6 @@ from PIL import Image
 import tpgn_tf
 from tpgn_tf import runtime
 from tpgn_tf.data.dataset import Dataset
-from tpgn_tf.data.features.extraction import extract
 from tpgn_tf.decoding.decoder import Decoder
 from tpgn_tf.decoding.options import DecodingOptions
 from tpgn_tf.experiments.benchmarks.literal import LiteralUnbind
@@ -37,6 +36,7 @@ from tpgn_tf.training.config import TrainConfig
 from tpgn_tf.training.step import TrainStep
 from tpgn_tf.vision import catalogue
 from tpgn_tf.vision.backbone import Backbone
+from tpgn_tf.vision.extraction import extract
 from tpgn_tf.word_vectors.record import WordVectors
 from tpgn_tf.word_vectors.tables import FITTED_WIDTH
 

@@ -23,8 +23,8 @@ import psutil
 import requests
 
 import tpgn_tf
-from tpgn_tf.data.photos.photo_reader import find_photos
 from tpgn_tf.saved_models import BEST_MODEL
+from tpgn_tf.vision.photo_reader import find_photos
 
 CLIENTS, PHOTOS, ROUNDS, REQUESTS = 16, 64, 5, 10_000
 

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from tpgn_tf.data.photos.photo_reader import find_photos, read_photo
 from tpgn_tf.errors import TpgnError
+from tpgn_tf.vision.photo_reader import find_photos, read_photo
 
 PIXELS = np.dstack([*np.mgrid[0:240:10, 0:240:6], np.full((24, 40), 90)]).astype(np.uint8)
 PHOTO = Image.fromarray(PIXELS)
@@ -118,7 +118,7 @@ def test_pixels_of_no_usual_range_are_named():
 
 @pytest.mark.parametrize("form", ["JPEG", "PNG"])
 def test_a_huge_photo_is_read_smaller_and_upright(form, monkeypatch):
-    monkeypatch.setattr("tpgn_tf.data.photos.photo_reader.FULL_SIZE_PIXELS", 50_000)
+    monkeypatch.setattr("tpgn_tf.vision.photo_reader.FULL_SIZE_PIXELS", 50_000)
     exif = Image.Exif()
     exif[0x0112] = 6
     assert read_photo(encoded(PHOTO.resize((400, 240)), form, exif=exif)).size == (60, 100)

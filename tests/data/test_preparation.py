@@ -6,12 +6,12 @@ from tpgn_tf.data.captions.reader import CaptionedPhoto
 from tpgn_tf.data.dataset import Dataset
 from tpgn_tf.data.features.feature_sources import ComputedFeatures
 from tpgn_tf.data.photos.photo_index import PhotoIndex
-from tpgn_tf.data.photos.photo_reader import read_photo
 from tpgn_tf.data.preparation import Recipe, prepare
 from tpgn_tf.data.splits import Splitter
 from tpgn_tf.errors import TpgnError
 from tpgn_tf.io import files
 from tpgn_tf.vision.backbone_spec import BackboneSpec
+from tpgn_tf.vision.photo_reader import read_photo
 
 
 class Workspace:

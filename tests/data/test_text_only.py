@@ -14,7 +14,7 @@ from tpgn_tf import TpgnError
 from tpgn_tf.data import order
 from tpgn_tf.data.captions.sentences import read_sentences
 from tpgn_tf.data.dataset import Dataset
-from tpgn_tf.data.features.drawn_features import TrainingFeatures
+from tpgn_tf.data.features.synthetic import TrainingFeatures
 
 FIRST, SECOND = "A fox, red and wet, runs.", 'The "owl" sleeps; see owl.jpg'
 

@@ -13,10 +13,10 @@ from tests import photo_model
 from tpgn_tf import Caption, TpgnError
 from tpgn_tf.data.captions.entry import CaptionedPhoto
 from tpgn_tf.data.captions.reader import read_captions
-from tpgn_tf.evaluation import caption_files
 from tpgn_tf.evaluation.results import Results
-from tpgn_tf.evaluation.saving import Saving
 from tpgn_tf.io import files
+from tpgn_tf.writers import caption_files
+from tpgn_tf.writers.saving import Saving
 
 SAID = {"trip/=1+1.jpg": '=2, "é"; -5 degrees', "trip/b.jpg": "a hen sits on a fence"}
 

@@ -18,13 +18,13 @@ from tensorflow_serving.apis import prediction_log_pb2
 import tpgn_tf
 from tests import equations, photo_model, tiny
 from tests.serving.session import Session
-from tpgn_tf.data.photos.photo_reader import find_photos
 from tpgn_tf.decoding.options import DecodingOptions
 from tpgn_tf.models import storage
 from tpgn_tf.serving import photo_decoding, text
 from tpgn_tf.serving.export import WARMUP_FILE, export
 from tpgn_tf.text.tokenizer import detokenize
 from tpgn_tf.text.vocabulary import Vocabulary
+from tpgn_tf.vision.photo_reader import find_photos
 
 
 def encoded(image, kind="JPEG", **options):

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from tests import tiny
 from tpgn_tf import TpgnError
 from tpgn_tf.data import order
-from tpgn_tf.data.features.drawn_features import TrainingFeatures
+from tpgn_tf.data.features.synthetic import TrainingFeatures
 from tpgn_tf.decoding.decoder import Decoder
 from tpgn_tf.decoding.options import DecodingOptions
 from tpgn_tf.text.vocabulary import END, PAD, START, UNKNOWN

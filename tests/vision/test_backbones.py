@@ -11,9 +11,9 @@ from safetensors.numpy import load_file, save, save_file
 
 from tests import photo_model
 from tpgn_tf import TpgnError, runtime
-from tpgn_tf.data.features.extraction import extract
 from tpgn_tf.vision import catalogue, download, hub
 from tpgn_tf.vision.backbone import Backbone
+from tpgn_tf.vision.extraction import extract
 
 
 def cosines(a, b):

@@ -13,8 +13,6 @@ from PIL import Image
 from tpgn_tf import runtime
 from tpgn_tf.api.autoencoder import Autoencoder
 from tpgn_tf.api.intervention import for_each_candidate
-from tpgn_tf.data.features.extraction import extract
-from tpgn_tf.data.photos.photo_reader import PhotoSource
 from tpgn_tf.decoding.decoder import Decoder
 from tpgn_tf.decoding.options import DecodingOptions
 from tpgn_tf.errors import TpgnError
@@ -26,6 +24,8 @@ from tpgn_tf.models.tpgn.autoencoder import SentenceAutoencoder
 from tpgn_tf.results import Caption, Score, Trace
 from tpgn_tf.vision.backbone import Backbone, open_backbones
 from tpgn_tf.vision.backbone_spec import EXTERNAL
+from tpgn_tf.vision.extraction import extract
+from tpgn_tf.vision.photo_reader import PhotoSource
 
 _PHOTOS_PER_BATCH = 16
 

@@ -134,8 +134,8 @@ def _computed(
 
     def run(paths: Sequence[Path]) -> Iterator[np.ndarray | TpgnError]:
         runtime.start_tensorflow(long_job=True)
-        from tpgn_tf.data.features.extraction import extract
         from tpgn_tf.vision.backbone import Backbone
+        from tpgn_tf.vision.extraction import extract
 
         weights = Path(local_copy) if local_copy else None
         lowered = runtime.grants_bfloat16(config.bfloat16)

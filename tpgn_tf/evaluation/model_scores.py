@@ -6,7 +6,6 @@ from pathlib import Path
 import numpy as np
 
 from tpgn_tf.data.dataset import Dataset, Photo
-from tpgn_tf.data.features.extraction import extract
 from tpgn_tf.decoding.decoder import Decoder
 from tpgn_tf.decoding.options import DecodingOptions
 from tpgn_tf.errors import TpgnError
@@ -18,6 +17,7 @@ from tpgn_tf.models.base import Captioner, SentenceModel
 from tpgn_tf.models.tpgn.autoencoder import SentenceAutoencoder
 from tpgn_tf.vision.backbone import open_backbones
 from tpgn_tf.vision.backbone_spec import EXTERNAL
+from tpgn_tf.vision.extraction import extract
 
 
 def run_model(

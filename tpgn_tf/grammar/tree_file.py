@@ -9,7 +9,7 @@ from typing import NamedTuple
 from tpgn_tf.errors import TpgnError
 from tpgn_tf.grammar.brackets import MAX_DEPTH, parse_tree
 from tpgn_tf.grammar.tree import ROOT, Tree
-from tpgn_tf.io import files
+from tpgn_tf.io import text_files
 from tpgn_tf.text import tokenizer
 from tpgn_tf.text.lines import split_lines
 
@@ -43,7 +43,7 @@ def read_trees(path: Path) -> Iterator[KeyedTree]:
     """
     if not path.is_file():
         raise TpgnError(f"{path}: no such file. Point `trees` at a file of Penn brackets.")
-    for number, key, text in _records(split_lines(files.read_text(path)), path):
+    for number, key, text in _records(split_lines(text_files.read_text(path)), path):
         if _NO_PARSE.fullmatch(text):
             continue
         try:

@@ -7,11 +7,11 @@ from typing import Any
 
 import jinja2
 
-from tpgn_tf.data.photos.photo_reader import thumbnail_url
 from tpgn_tf.grammar.brackets import parse_tree
 from tpgn_tf.grammar.drawing import draw_svg
 from tpgn_tf.io import files
 from tpgn_tf.results import Caption
+from tpgn_tf.vision.photo_reader import thumbnail_url
 
 
 @dataclasses.dataclass(frozen=True)

@@ -13,11 +13,11 @@ import tensorflow as tf
 from PIL import Image
 
 from tpgn_tf.data.dataset import Photo
-from tpgn_tf.data.photos.photo_reader import thumbnail_url
 from tpgn_tf.errors import TpgnError
 from tpgn_tf.inspection import clusters, figures
 from tpgn_tf.inspection.words import PARTS_OF_SPEECH, Words
 from tpgn_tf.io import files
+from tpgn_tf.vision.photo_reader import thumbnail_url
 
 REPORT_FILE = "roles.html"
 _SAMPLE_PHOTOS = 12

@@ -1,11 +1,9 @@
-"""Reading users' text files, and writing ours so that a crash never leaves half of one."""
+"""Writes files so that a crash never leaves half of one."""
 
 import contextlib
 import errno
 import json
-import math
 import os
-import re
 import secrets
 import sys
 import time
@@ -13,54 +11,17 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import IO, Any
 
-import charset_normalizer
 import filelock
 
-from tpgn_tf.errors import TpgnError, UsageError
-from tpgn_tf.io import progress
+from tpgn_tf.errors import TpgnError
 
-# Karpathy's file for all of COCO, the largest that users bring, has 144 MB.
-MAX_TEXT_BYTES = 2**30
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _MOMENT = 0.25  # Seconds.
 
 
 def paths(given: str | os.PathLike[str] | Sequence[str | os.PathLike[str]]) -> list[Path]:
     """One path or several, as a list."""
     return list(map(Path, [given] if isinstance(given, str | os.PathLike) else given))
-
-
-def read_text(path: Path, encoding: str | None = None) -> str:
-    """Reads a text file saved as UTF-8, UTF-16 or Windows-1252, or in the `encoding` named.
-
-    Args:
-      encoding: "" if the user could have named one.
-    """
-    if path.stat().st_size > MAX_TEXT_BYTES:
-        raise TpgnError(f"{path}: over the limit of 1 GiB for a text file. Split it into several.")
-    fix = "Save it as UTF-8" + ("." if encoding is None else ", or name its `encoding`.")
-    if encoding:
-        try:
-            text = path.read_bytes().decode(encoding)
-        except LookupError:
-            raise UsageError(f"`encoding={encoding}` is unknown. Write one like cp1250.") from None
-        except UnicodeError as error:
-            raise TpgnError(f"{path}: not in {encoding} ({error}). {fix}") from None
-    else:
-        # Left to itself, the library takes rare scripts in valid UTF-8 for a garbled Windows-1252.
-        matches = charset_normalizer.from_path(path, threshold=math.inf, cp_isolation=_ENCODINGS)
-        match = min(matches, key=lambda each: each.encoding == "cp1252", default=None)
-        if match is None:
-            raise TpgnError(f"{path}: not a text file in a known encoding. {fix}")
-        text = str(match)
-        odd = not match.encoding.startswith("utf") and re.search(
-            r"\w{0,20}[^\0-\x7f]\w{0,20}", text
-        )
-        if odd:
-            cause = f"{path}: not Unicode, so it was read as {match.encoding}"
-            progress.warn(f"{cause}. Does {odd[0]!r} look wrong? {fix}")
-    return text.replace("\ufeff", "")  # Files that were joined have a byte-order mark each.
 
 
 @contextlib.contextmanager

@@ -14,12 +14,12 @@ import requests
 from PIL import Image
 from requests.adapters import HTTPAdapter, Retry
 
-from tpgn_tf.data.photos.photo_reader import read_photo
 from tpgn_tf.errors import TpgnError
 from tpgn_tf.io import progress
 from tpgn_tf.results import Caption
 from tpgn_tf.saved_models import DEFAULT_MODEL
 from tpgn_tf.serving.contract import MAX_BATCH_SIZE, MAX_BODY_BYTES, MAX_PIXELS
+from tpgn_tf.vision.photo_reader import read_photo
 
 _PHOTOS_PER_REQUEST = MAX_BATCH_SIZE // 2
 _MOST_BYTES = MAX_BODY_BYTES // 2  # Of photos in a request. Base64 adds a third.

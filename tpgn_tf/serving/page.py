@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Any
 import flask
 from flask.typing import ResponseReturnValue
 
-from tpgn_tf.data.photos.photo_reader import read_photo, thumbnail_url
 from tpgn_tf.errors import TpgnError
 from tpgn_tf.grammar.brackets import parse_tree
 from tpgn_tf.grammar.drawing import draw_svg
 from tpgn_tf.serving import client, predict_json
 from tpgn_tf.serving.batcher import Batcher
 from tpgn_tf.serving.contract import MAX_BODY_BYTES, ServingError
+from tpgn_tf.vision.photo_reader import read_photo, thumbnail_url
 
 if TYPE_CHECKING:
     from tpgn_tf.serving.servable import Versions

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from tpgn_tf.errors import TpgnError
-from tpgn_tf.io import files
+from tpgn_tf.io import text_files
 from tpgn_tf.text import tokenizer
 from tpgn_tf.text.lines import split_lines
 from tpgn_tf.text.vocabulary import Vocabulary
@@ -22,7 +22,7 @@ def read_vocabulary(path: Path) -> Vocabulary:
     Words are spelled as the tokenizer spells them. Those that it could never give, such as another
     program's `<start>`, are dropped.
     """
-    text = files.read_text(path)
+    text = text_files.read_text(path)
     words = _from_json(text, path) if _JSON_OPENING.match(text) else _from_lines(text, path)
     spelled = map(tokenizer.split_word, words)
     vocabulary = Vocabulary(tokens[0] for tokens in spelled if len(tokens) == 1)

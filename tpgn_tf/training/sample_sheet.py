@@ -7,8 +7,8 @@ import numpy as np
 from matplotlib import font_manager
 from PIL import ImageDraw, ImageFont, ImageOps
 
-from tpgn_tf.data.photos.photo_reader import read_photo
 from tpgn_tf.errors import TpgnError
+from tpgn_tf.vision.photo_reader import read_photo
 
 _SIDE, _TEXT_HEIGHT, _COLUMNS, _FONT_SIZE, _CHARACTERS = 224, 80, 2, 15, 26
 

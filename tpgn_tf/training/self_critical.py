@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tpgn_tf.data.dataset import Photo
-from tpgn_tf.data.features.drawn_features import TrainingFeatures
+from tpgn_tf.data.features.synthetic import TrainingFeatures
 from tpgn_tf.decoding.decoder import Decoder
 from tpgn_tf.decoding.options import DecodingOptions
 from tpgn_tf.evaluation.cider import CiderD, scored_tokens

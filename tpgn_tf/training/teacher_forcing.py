@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tpgn_tf.data.features.drawn_features import TrainingFeatures
+from tpgn_tf.data.features.synthetic import TrainingFeatures
 from tpgn_tf.models.examples import Batch, Examples
 
 

@@ -13,7 +13,7 @@ import numpy as np
 from tpgn_tf import runtime
 from tpgn_tf.data import order
 from tpgn_tf.data.dataset import Dataset
-from tpgn_tf.data.features.drawn_features import TrainingFeatures
+from tpgn_tf.data.features.synthetic import TrainingFeatures
 from tpgn_tf.decoding.options import FROM_MODEL
 from tpgn_tf.errors import TpgnError
 from tpgn_tf.io import progress

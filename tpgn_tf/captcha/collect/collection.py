@@ -14,10 +14,10 @@ import filelock
 from tpgn_tf.captcha.collect.team import Team
 from tpgn_tf.captcha.pool import intake
 from tpgn_tf.data.captions.reader import clean_caption, read_captions
-from tpgn_tf.data.photos import photo_reader
 from tpgn_tf.data.photos.photo_index import PhotoIndex
 from tpgn_tf.errors import TpgnError
-from tpgn_tf.io import files, progress, spreadsheet
+from tpgn_tf.io import files, progress, spreadsheet, text_files
+from tpgn_tf.vision import photo_reader
 
 _COLUMNS = ("image", "caption")
 _SEPARATORS = {".csv": ",", ".tsv": "\t"}
@@ -85,7 +85,7 @@ class PhotoCollection:
 
     def _text(self) -> str:
         """The file's content, which must be such that our lines can follow it."""
-        text = files.read_text(self._path) if self._path.exists() else ""
+        text = text_files.read_text(self._path) if self._path.exists() else ""
         if not text.strip():
             return self._header()
         first, ours = text.lstrip().partition("\n")[0].strip(), False

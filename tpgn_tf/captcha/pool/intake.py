@@ -13,9 +13,9 @@ from tpgn_tf.data.features.feature_store import photo_key
 from tpgn_tf.data.left_out import LeftOut
 from tpgn_tf.data.photos import photo_names
 from tpgn_tf.data.photos.photo_index import PhotoIndex
-from tpgn_tf.data.photos.photo_reader import find_photos, read_photo
 from tpgn_tf.errors import TpgnError
-from tpgn_tf.io import files, progress
+from tpgn_tf.io import files, progress, text_files
+from tpgn_tf.vision.photo_reader import find_photos, read_photo
 
 _LONGEST_SIDE = 640
 _MAX_WORDS = 100
@@ -90,7 +90,7 @@ def exclude_photos(pool: Pool, path: Path) -> None:
     known = pool.excluded | {photo.key: photo.name for photo in [*pool.photos, *pool.waiting]}
     names = photo_names.NameIndex(known.items())
     by_id = {str(photo.image_id): photo for photo in pool.photos}
-    for number, line in enumerate(files.read_text(path).splitlines(), start=1):
+    for number, line in enumerate(text_files.read_text(path).splitlines(), start=1):
         if not (name := line.strip()):
             continue
         found = names.find(name) or [(p.key, p.name) for p in [by_id.get(name)] if p]

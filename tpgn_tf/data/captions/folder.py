@@ -6,10 +6,11 @@ from pathlib import Path
 
 from tpgn_tf.data.captions import split_lists
 from tpgn_tf.data.captions.entry import SPLIT_NAMES, CaptionedPhoto
-from tpgn_tf.data.photos import photo_names, photo_reader
+from tpgn_tf.data.photos import photo_names
 from tpgn_tf.errors import TpgnError
-from tpgn_tf.io import files
+from tpgn_tf.io import text_files
 from tpgn_tf.text.lines import split_lines
+from tpgn_tf.vision import photo_reader
 
 METADATA = ("metadata.jsonl", "metadata.csv")
 _SIDECARS = (".txt", ".caption")
@@ -51,7 +52,7 @@ def read_sidecars(folder: Path, encoding: str) -> Iterator[CaptionedPhoto]:
             "of captions itself."
         )
     for photo, text in pairs.items():
-        lines = split_lines(files.read_text(text, encoding)) if text else []
+        lines = split_lines(text_files.read_text(text, encoding)) if text else []
         name = photo.relative_to(folder)
         captions = list(filter(str.strip, lines))
         yield CaptionedPhoto(name.as_posix(), name.as_posix(), _split_of(name.parts[:-1]), captions)

@@ -10,7 +10,7 @@ from tpgn_tf.data.captions import cvat, flickr, folder, json_file, markers, spli
 from tpgn_tf.data.captions.entry import CaptionedPhoto
 from tpgn_tf.data.captions.reading import Reading
 from tpgn_tf.errors import TpgnError
-from tpgn_tf.io import files, progress
+from tpgn_tf.io import progress, text_files
 
 _PLAIN = Reading()
 _DIGITS_OF_A_KEY = 5  # A sentence may well begin with a count or a year.
@@ -83,7 +83,7 @@ def text_of(path: Path, encoding: str | None, argument: str = "captions") -> str
         raise TpgnError(f"{path}: no such file. Point `{argument}` at a file of captions.")
     if path.suffix.lower() in (".xlsx", ".xls", ".ods", ".numbers", ".parquet"):
         raise TpgnError(f"{path}: not a text file. Export it as CSV.")
-    return files.read_text(path, encoding)
+    return text_files.read_text(path, encoding)
 
 
 def names_photos(text: str) -> bool:

@@ -8,7 +8,7 @@ from tpgn_tf.data.captions import cells
 from tpgn_tf.data.captions.entry import SPLIT_NAMES, UNLISTED, CaptionedPhoto
 from tpgn_tf.data.photos import photo_names
 from tpgn_tf.errors import TpgnError
-from tpgn_tf.io import files
+from tpgn_tf.io import text_files
 from tpgn_tf.text.lines import split_lines
 
 _NAME = re.compile(
@@ -65,7 +65,7 @@ def apply(
 
 def _names(path: Path) -> dict[int, str]:
     """By line. A name may have a class number after it. A file of prose has none."""
-    lines = enumerate(split_lines(files.read_text(path)), start=1)
+    lines = enumerate(split_lines(text_files.read_text(path)), start=1)
     names = {n: cells.name(re.sub(r"(\.\w+)[\s,]+\d+$", r"\1", s.strip('" \t'))) for n, s in lines}
     names = {number: name for number, name in names.items() if name}
     prose = sum(len(name.split()) > 2 and not cells.is_photo(name) for name in names.values())

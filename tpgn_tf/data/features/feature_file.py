@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from tpgn_tf.data.photos import photo_reader
 from tpgn_tf.errors import TpgnError
 from tpgn_tf.io import archives
+from tpgn_tf.vision import photo_reader
 
 # Gives the array that is stored under each photo's name.
 Loaders = dict[str, Callable[[], Any]]

@@ -5,9 +5,9 @@ import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from tpgn_tf.data.photos import photo_reader
 from tpgn_tf.data.photos.photo_names import NameIndex
 from tpgn_tf.errors import TpgnError
+from tpgn_tf.vision import photo_reader
 
 
 class PhotoIndex:

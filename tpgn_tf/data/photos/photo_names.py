@@ -8,21 +8,12 @@ import urllib.parse
 from collections.abc import Iterable
 
 from tpgn_tf.errors import TpgnError
-
-EXTENSIONS = (
-    *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".gif", ".bmp", ".tif", ".tiff"),
-    *(".avif", ".heic", ".heif", ".jp2", ".ppm", ".pgm"),
-)
+from tpgn_tf.vision.photo_reader import has_extension
 
 _UPLOAD_MARK = re.compile(r"(?<=/)[0-9a-f]{8}-(?=[^/]*$)|^[0-9a-f]{8}-")  # Label Studio's.
 _NUMBER = re.compile(r"(?:coco_[a-z]+\d{4}_)?0*(\d+)")
 
 _Parts = tuple[str, ...]
-
-
-def has_extension(name: str) -> bool:
-    """Whether `name` ends as a photo's file name does."""
-    return name.lower().endswith(EXTENSIONS)
 
 
 def names_a_photo(name: str) -> bool:

@@ -9,8 +9,8 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 import tensorflow as tf
 
-from tpgn_tf.data.photos import photo_reader
 from tpgn_tf.errors import TpgnError
+from tpgn_tf.vision import photo_reader
 from tpgn_tf.vision.backbone import Backbone
 
 # Each reader holds one photo at full size, so their number bounds the memory.

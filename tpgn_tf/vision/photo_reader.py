@@ -12,11 +12,14 @@ from typing import IO
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
-from tpgn_tf.data.photos import photo_names
 from tpgn_tf.errors import TpgnError
 
 PhotoSource = str | os.PathLike[str] | bytes | Image.Image
 
+EXTENSIONS = (
+    *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".gif", ".bmp", ".tif", ".tiff"),
+    *(".avif", ".heic", ".heif", ".jp2", ".ppm", ".pgm"),
+)
 MAX_PIXELS = 150_000_000
 # A larger photo is scaled down as it is read, to spare memory. An export takes none that is larger.
 FULL_SIZE_PIXELS = 50_000_000
@@ -37,6 +40,11 @@ with contextlib.suppress(ImportError):
 
 # Pillow warns from 89 megapixels on, which a phone's camera can pass. MAX_PIXELS is the limit.
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
+
+
+def has_extension(name: str) -> bool:
+    """Whether `name` ends as a photo's file name does."""
+    return name.lower().endswith(EXTENSIONS)
 
 
 def read_photo(source: PhotoSource) -> Image.Image:
@@ -89,7 +97,7 @@ def walk_files(folder: Path) -> Iterator[Path]:
 
 
 def _is_photo(path: Path) -> bool:
-    if photo_names.has_extension(path.name):
+    if has_extension(path.name):
         return True
     if not path.is_file():
         return False

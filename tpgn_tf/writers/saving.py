@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from tpgn_tf.evaluation import caption_files
-from tpgn_tf.evaluation.journal import Journal
 from tpgn_tf.io import files, progress
 from tpgn_tf.results import Caption
+from tpgn_tf.writers import caption_files
+from tpgn_tf.writers.journal import Journal
 
 
 class Saving:

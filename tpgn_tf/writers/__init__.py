@@ -1,0 +1,1 @@
+"""Writes generated captions to files. Internal."""
