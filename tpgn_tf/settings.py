@@ -14,6 +14,7 @@ _KINDS = {
     int: (numbers.Integral, "a whole number"),
     float: (numbers.Real, "a number"),
     str: (str, "text"),
+    tuple: (tuple, "text, or a list of texts"),
 }
 
 
@@ -29,7 +30,7 @@ def setting(
     """Declares a field of a frozen dataclass such as `ModelConfig`. It becomes a flag too.
 
     Args:
-      default: A bool, int, float or str, which sets the type.
+      default: A bool, int, float or str, which sets the type; or (), for a repeatable flag.
       description: The help of its flag.
       low, high: The range of a number, ends included.
       choices: The words that are allowed.
@@ -71,9 +72,13 @@ def checked(field: dataclasses.Field, value: Any) -> Any:
         return value
     own: Any = type(field.default)
     (kind, demand), (low, high) = _KINDS[own], field.metadata.get("range", (-math.inf, math.inf))
+    if own is tuple and isinstance(value, str | Collection):
+        value = (value,) if isinstance(value, str) else tuple(value)
     number: Any = value
     valid = isinstance(value, kind) and isinstance(value, bool) == (own is bool)
-    if choices := field.metadata.get("choices"):
+    if own is tuple:
+        valid = valid and all(isinstance(item, str) for item in value)
+    elif choices := field.metadata.get("choices"):
         valid, demand = valid and value in choices, f"one of {', '.join(choices)}"
     elif valid and own in (int, float):
         valid = low <= number <= high and abs(number) != math.inf
