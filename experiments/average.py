@@ -10,26 +10,25 @@ import dataclasses
 import json
 from pathlib import Path
 
-from absl import flags
-
 from tpgn_tf import runtime
 from tpgn_tf.data.dataset import Dataset
+from tpgn_tf.decoding.options import FROM_MODEL
 from tpgn_tf.errors import TpgnError
-from tpgn_tf.experiments import command, decoding_flags, setting_flags, shared_flags
+from tpgn_tf.experiments import command, flags
 from tpgn_tf.io import files, progress
 
-_MODELS = shared_flags.models("to average")
+_MODELS = flags.models("to average")
 _RUN_DIR = flags.DEFINE_string("run_dir", "", "Where to write: a folder that holds no model.")
 _DATA_DIR = flags.DEFINE_string(
     "data_dir", None, "The runs' data, to fit the mean's confidence on."
 )
 _FLOAT16 = flags.DEFINE_bool("float16", False, "Round the weights, which halves the file.")
-_DECODING = decoding_flags.stored()
+_DECODING = flags.decoding(FROM_MODEL)
 
 
 def main(_: list[str]) -> None:
     command.need(_MODELS, _RUN_DIR)
-    decoding = setting_flags.given(_DECODING)
+    decoding = flags.given(_DECODING)
     if len(_MODELS.value) < 2 and not (_DATA_DIR.value or _FLOAT16.value or decoding):
         raise flags.Error("--model must be given twice or more")
     run_dir = Path(_RUN_DIR.value)

@@ -9,15 +9,13 @@ PyTorch if that is installed. Each figure is a median, with its range. Run nothi
 import json
 from pathlib import Path
 
-from absl import flags
-
 from tpgn_tf.data.dataset import Dataset
-from tpgn_tf.experiments import command, shared_flags
+from tpgn_tf.experiments import command, flags
 from tpgn_tf.experiments.benchmarks import suite
 from tpgn_tf.vision import catalogue
 
-_DATA_DIR = shared_flags.data_dir()
-_JSON = shared_flags.json_output("one object")
+_DATA_DIR = flags.data_dir()
+_JSON = flags.json_output("one object")
 _REPEATS = flags.DEFINE_integer("repeats", 3, "Timed runs of each measurement.", 1, 100)
 _D = flags.DEFINE_integer("d", 25, "The side of TPGN's Ŝ.", 2, 64)
 _BACKBONES = flags.DEFINE_list(

@@ -11,25 +11,23 @@ import functools
 import json
 from pathlib import Path
 
-from absl import flags
-
 from tpgn_tf.captcha.audit import audit_report, learning_bot, look_alikes, siege
 from tpgn_tf.captcha.audit.audit import Audit, Row
 from tpgn_tf.captcha.grading.rank_grader import RankGrader
 from tpgn_tf.captcha.pool import machines
 from tpgn_tf.captcha.pool.pool import Pool
-from tpgn_tf.experiments import captcha_flags, command, shared_flags
+from tpgn_tf.experiments import captcha_flags, command, flags
 from tpgn_tf.io import outputs, progress
 
 _POOL_DIR = captcha_flags.pool_dir()
-_MODELS = shared_flags.models("to try")
+_MODELS = flags.models("to try")
 _RESULTS = captcha_flags.results("to try")
-_DATA_DIR = shared_flags.data_dir()
-_BACKBONE_PATH = shared_flags.backbone_path()
+_DATA_DIR = flags.data_dir()
+_BACKBONE_PATH = flags.backbone_path()
 _GRADING = captcha_flags.Grading()
 _LIMITS = captcha_flags.limits()
-_SEED = shared_flags.seed()
-_JSON = shared_flags.json_output("one JSON object in place of the table")
+_SEED = flags.seed()
+_JSON = flags.json_output("one JSON object in place of the table")
 _PLOT = flags.DEFINE_string(
     "plot", None, "Where to draw the rates, as .png, .svg or .pdf. (default: POOL_DIR/audit.png)"
 )
@@ -40,7 +38,7 @@ _NO_SIEGE = "\nThe learning bot is tried against the rank grader only."
 def main(_: list[str]) -> None:
     command.need(_POOL_DIR)
     pool, rule = Pool.open(Path(_POOL_DIR.value)), _GRADING.rule()
-    plot = shared_flags.optional_path(_PLOT) or pool.folder / "audit.png"
+    plot = flags.optional_path(_PLOT) or pool.folder / "audit.png"
     if plot.suffix.lower() not in (".png", ".svg", ".pdf"):
         raise flags.Error("--plot must end in .png, .svg or .pdf")
     outputs.require_replaceable(plot, "plot", outputs.CHART)
@@ -91,7 +89,7 @@ def _sieges(pool: Pool) -> dict[str, list[siege.Milestone]]:
 def _machines(pool: Pool) -> tuple[list[machines.Machine], machines.Machine | None]:
     """The captioners, those that chose the pool first, and the attack by similar photos."""
     given = machines.from_results(pool, list(map(Path, _RESULTS.value)))
-    models = machines.load_models(_MODELS.value, shared_flags.optional_path(_BACKBONE_PATH))
+    models = machines.load_models(_MODELS.value, flags.optional_path(_BACKBONE_PATH))
     if _DATA_DIR.value:
         similar = look_alikes.from_dataset(pool, Path(_DATA_DIR.value), list(models.values()))
     elif models:

@@ -7,20 +7,18 @@ Each description is saved at once. Stopped and run again, it goes on from the fi
 
 from pathlib import Path
 
-from absl import flags
-
 from tpgn_tf.captcha import web
 from tpgn_tf.captcha.collect import collect_page
 from tpgn_tf.captcha.collect.collection import PhotoCollection
-from tpgn_tf.experiments import command, shared_flags
+from tpgn_tf.experiments import command, flags
 from tpgn_tf.io import web_server
 
-_IMAGES = shared_flags.images()
+_IMAGES = flags.images()
 _CAPTIONS = flags.DEFINE_string(
     "captions", "", "The file to add to: a table if it ends in .csv or .tsv, and else JSON Lines."
 )
-_HOST = shared_flags.host()
-_PORT = shared_flags.port(8081)
+_HOST = flags.host()
+_PORT = flags.port(8081)
 
 
 def main(_: list[str]) -> None:

@@ -8,8 +8,6 @@ Run again on a pool, it adds the photos given, removes those in --exclude, and c
 import dataclasses
 from pathlib import Path
 
-from absl import flags
-
 from tpgn_tf.captcha.pool import intake, machines, selection
 from tpgn_tf.captcha.pool.pool import Pool
 from tpgn_tf.data import left_out
@@ -17,15 +15,15 @@ from tpgn_tf.data.captions.reader import CaptionedPhoto, read_captions_with_blan
 from tpgn_tf.data.photos.photo_index import PhotoIndex
 from tpgn_tf.errors import TpgnError
 from tpgn_tf.evaluation import java
-from tpgn_tf.experiments import captcha_flags, command, shared_flags
+from tpgn_tf.experiments import captcha_flags, command, flags
 from tpgn_tf.io import files
 
-_CAPTIONS = shared_flags.captions()
-_IMAGES = shared_flags.images()
+_CAPTIONS = flags.captions()
+_IMAGES = flags.images()
 _POOL_DIR = captcha_flags.pool_dir()
-_MODELS = shared_flags.models("that must fail on every photo shown")
+_MODELS = flags.models("that must fail on every photo shown")
 _RESULTS = captcha_flags.results("that must fail on every photo shown")
-_BACKBONE_PATH = shared_flags.backbone_path()
+_BACKBONE_PATH = flags.backbone_path()
 _SPLITS = flags.DEFINE_list(
     "splits", [], "Take only these splits of the captions, such as val,test. (default: all)"
 )
@@ -93,7 +91,7 @@ def main(_: list[str]) -> None:
 
 
 def _entries(index: PhotoIndex) -> list[CaptionedPhoto]:
-    reading = shared_flags.reading(matches=index.matches)
+    reading = flags.reading(matches=index.matches)
     entries = read_captions_with_blanks(list(map(Path, _CAPTIONS.value)), reading)
     if not _SPLITS.value:
         return entries
@@ -111,7 +109,7 @@ def _captioners(pool: Pool) -> list[machines.Machine]:
     if _MODELS.value and pool.gamma1 < 1:
         with selection.naming_gamma1():
             java.find_java()  # Captioning is slow, so fail before it.
-    models = machines.load_models(_MODELS.value, shared_flags.optional_path(_BACKBONE_PATH))
+    models = machines.load_models(_MODELS.value, flags.optional_path(_BACKBONE_PATH))
     photos = range(len(pool.photos))
     return found + [machines.from_model(pool, photos, *named) for named in models.items()]
 

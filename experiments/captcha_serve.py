@@ -8,8 +8,6 @@ Your site's server shows that secret to /siteverify. Changes to the pool need no
 import os
 from pathlib import Path
 
-from absl import flags
-
 from tpgn_tf.captcha import web
 from tpgn_tf.captcha.pool import selection
 from tpgn_tf.captcha.pool.pool import Pool
@@ -19,12 +17,12 @@ from tpgn_tf.captcha.server.live_pool import LivePool
 from tpgn_tf.captcha.server.store import Store, StoreError
 from tpgn_tf.captcha.visitors import Visitors
 from tpgn_tf.errors import TpgnError
-from tpgn_tf.experiments import captcha_flags, command, shared_flags
+from tpgn_tf.experiments import captcha_flags, command, flags
 from tpgn_tf.io import progress, web_server
 
 _POOL_DIR = captcha_flags.pool_dir()
-_HOST = shared_flags.host()
-_PORT = shared_flags.port(8080)
+_HOST = flags.host()
+_PORT = flags.port(8080)
 _STORE = captcha_flags.store()
 _GRADING = captcha_flags.Grading()
 _LIMITS = captcha_flags.limits()

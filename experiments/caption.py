@@ -13,28 +13,25 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from absl import flags
-
 from tpgn_tf import Caption, TpgnError, runtime
 from tpgn_tf.data.features.feature_file import open_features
 from tpgn_tf.decoding.options import DecodingOptions
-from tpgn_tf.experiments import command, decoding_flags, setting_flags, shared_flags
+from tpgn_tf.experiments import command, flags
 from tpgn_tf.grammar.brackets import parse_tree
 from tpgn_tf.grammar.drawing import draw_text
 from tpgn_tf.inspection import gallery
 from tpgn_tf.io import outputs, progress
 from tpgn_tf.models.config import MAX_BEAM_SIZE
-from tpgn_tf.saved_models import BEST_MODEL
 from tpgn_tf.vision.photo_reader import find_photos
 from tpgn_tf.writers import caption_files
 from tpgn_tf.writers.saving import Saving
 
-_MODEL = shared_flags.ensemble()
-_BACKBONE_PATH = shared_flags.backbone_path()
-shared_flags.precision()
-_DECODING = decoding_flags.every_decoder()
+_MODEL = flags.ensemble()
+_BACKBONE_PATH = flags.backbone_path()
+flags.precision()
+_DECODING = flags.decoding()
 _N_BEST = flags.DEFINE_integer("n_best", 1, "Captions for each photo.", 1, MAX_BEAM_SIZE)
-_JSON = shared_flags.json_output(
+_JSON = flags.json_output(
     "one object a line, with image, caption, log_prob, confidence and any tree"
 )
 _MIN_CONFIDENCE = flags.DEFINE_float(
@@ -75,7 +72,7 @@ Job = tuple[list[str], Any, Iterator[tuple[Any, list[Caption] | TpgnError]]]
 
 def main(arguments: list[str]) -> int:
     photos = _checked(arguments)
-    output, sidecars = shared_flags.optional_path(_OUTPUT), _SIDECARS.value or _OVERWRITE.value
+    output, sidecars = flags.optional_path(_OUTPUT), _SIDECARS.value or _OVERWRITE.value
     saving = Saving(photos, output, sidecars, _OVERWRITE.value, _settings())
     wanted = photos if _OUTPUT.value or _HTML.value else saving.without_sidecar()
     earlier = saving.done_before(wanted)
@@ -118,7 +115,7 @@ def _checked(arguments: list[str]) -> list[Path]:
     for holder in (_SERVER, _SIDECARS, _OVERWRITE) if _FEATURES.value else ():
         if holder.value:
             raise flags.Error(f"--{holder.name} takes photos, not --features")
-    DecodingOptions(**setting_flags.given(_DECODING))
+    DecodingOptions(**flags.given(_DECODING))
     photos = find_photos(arguments)
     if arguments and not photos:
         raise TpgnError(f"No photos in {', '.join(arguments)}. Name a folder that has some.")
@@ -136,15 +133,13 @@ def _settings() -> dict[str, Any]:
     )
     trained = [path.stat().st_mtime_ns for path in stored if path.exists()]
     deciding = [*_DECODING, "n_best", "server", "backbone_path", "precision"]
-    return {"model": _MODEL.value, "trained": trained, **setting_flags.given(deciding)}
+    return {"model": _MODEL.value, "trained": trained, **flags.given(deciding)}
 
 
 def _from_model(photos: list[Path]) -> Job:
     """Of the photos or, if there are none, of --features."""
-    if photos and not _MODEL.present:
-        progress.say(f"--model={BEST_MODEL} gives much better captions than this default.")
     runtime.start_tensorflow(long_job=len(photos) >= _MANY_PHOTOS)
-    model, options = shared_flags.captioner(_MODEL, _BACKBONE_PATH), setting_flags.given(_DECODING)
+    model, options = flags.captioner(_MODEL, _BACKBONE_PATH), flags.given(_DECODING)
     DecodingOptions.for_n_best(model.keras_model.spec, _N_BEST.value, **options)
     features: Iterable[Any]
     if photos:
@@ -158,7 +153,7 @@ def _from_model(photos: list[Path]) -> Job:
 
 
 def _from_server(photos: list[Path]) -> Job:
-    if fixed := setting_flags.given([*_DECODING, "n_best", "model", "backbone_path", "precision"]):
+    if fixed := flags.given([*_DECODING, "n_best", "model", "backbone_path", "precision"]):
         raise flags.Error(
             f"--{next(iter(fixed))} is fixed by the export; leave it out with --server"
         )
@@ -181,7 +176,7 @@ def _explainer(model: Any) -> Callable[[Any, Caption], list[dict[str, Any]]]:
 def _ranking_penalty(model: Any) -> float | None:
     if not model or _N_BEST.value == 1:
         return None
-    given = setting_flags.given(_DECODING)
+    given = flags.given(_DECODING)
     options = DecodingOptions.for_n_best(model.keras_model.spec, _N_BEST.value, **given)
     return options.length_penalty if options.has_beam else None
 

@@ -9,27 +9,25 @@ A model's perplexities are reported too. The caption metrics need Java.
 import json
 from typing import Any
 
-from absl import flags
-
 from tpgn_tf.api.evaluation import evaluate
 from tpgn_tf.data.captions.reading import ReadingOptions
-from tpgn_tf.experiments import command, decoding_flags, setting_flags, shared_flags
+from tpgn_tf.experiments import command, flags
 
-_MODEL = shared_flags.ensemble()
-_DATA_DIR = shared_flags.data_dir()
-_SPLIT = shared_flags.split("test")
+_MODEL = flags.ensemble()
+_DATA_DIR = flags.data_dir()
+_SPLIT = flags.split("test")
 _RESULTS = flags.DEFINE_string(
     "results", None, "COCO results, or what `tpgn caption` saved, to score in place of a model."
 )
-_CAPTIONS = shared_flags.captions()
+_CAPTIONS = flags.captions()
 _AGAINST = flags.DEFINE_string(
     "against",
     None,
     "A second model, or further results, for a paired test on the same photos.",
 )
 _WRITE_RESULTS = flags.DEFINE_string("write_results", None, "Save the captions as COCO results.")
-_JSON = shared_flags.json_output("one object, with pycocoevalcap's keys")
-_DECODING = decoding_flags.every_decoder()
+_JSON = flags.json_output("one object, with pycocoevalcap's keys")
+_DECODING = flags.decoding()
 
 
 def main(_: list[str]) -> None:
@@ -41,7 +39,7 @@ def main(_: list[str]) -> None:
         captions=_CAPTIONS.value,
         against=_AGAINST.value,
         write_results=_WRITE_RESULTS.value,
-        **setting_flags.given([*_DECODING, *ReadingOptions.fields()]),
+        **flags.given([*_DECODING, *ReadingOptions.fields()]),
     )
     print(json.dumps(report) if _JSON.value else _as_table(report))
 

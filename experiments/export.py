@@ -8,18 +8,16 @@ plain or diverse, and its settings are fixed here.
 
 from pathlib import Path
 
-from absl import flags
-
 from tpgn_tf import runtime
 from tpgn_tf.decoding.options import DecodingOptions
-from tpgn_tf.experiments import command, decoding_flags, setting_flags, shared_flags
+from tpgn_tf.experiments import command, flags
 
-_MODEL = shared_flags.ensemble()
+_MODEL = flags.ensemble()
 _EXPORT_DIR = flags.DEFINE_string(
     "export_dir", None, "The folder of the versions. (default: saved_models/NAME)"
 )
-_BACKBONE_PATH = shared_flags.backbone_path()
-_DECODING = decoding_flags.beam_search()
+_BACKBONE_PATH = flags.backbone_path()
+_DECODING = flags.beam_search()
 
 
 def main(_: list[str]) -> None:
@@ -28,9 +26,9 @@ def main(_: list[str]) -> None:
     from tpgn_tf.serving.export import export
 
     model = ensemble.load_captioner(_MODEL.value)
-    options = DecodingOptions.for_model(model.spec, **setting_flags.given(_DECODING))
+    options = DecodingOptions.for_model(model.spec, **flags.given(_DECODING))
     export_dir = Path(_EXPORT_DIR.value or f"saved_models/{ensemble.name_of(_MODEL.value)}")
-    print(export(model, options, export_dir, shared_flags.optional_path(_BACKBONE_PATH)))
+    print(export(model, options, export_dir, flags.optional_path(_BACKBONE_PATH)))
 
 
 if __name__ == "__main__":

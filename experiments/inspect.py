@@ -10,20 +10,18 @@ captions.
 import json
 from pathlib import Path
 
-from absl import flags
-
 from tpgn_tf import runtime
 from tpgn_tf.data.dataset import Dataset
-from tpgn_tf.experiments import command, shared_flags
+from tpgn_tf.experiments import command, flags
 from tpgn_tf.io import progress
 
-_MODEL = shared_flags.model()
-_DATA_DIR = shared_flags.data_dir()
-_SPLIT = shared_flags.split("val")
+_MODEL = flags.model()
+_DATA_DIR = flags.data_dir()
+_SPLIT = flags.split("val")
 _LOGDIR = flags.DEFINE_string("logdir", "", "Where to write.")
 _BASELINE = flags.DEFINE_string("baseline", None, "A CNN-LSTM whose hidden state is probed too.")
-_SEED = shared_flags.seed()
-_JSON = shared_flags.json_output("the probes' scores as one object")
+_SEED = flags.seed()
+_JSON = flags.json_output("the probes' scores as one object")
 
 
 def main(_: list[str]) -> None:

@@ -9,15 +9,13 @@ Stopped and run again, it keeps the trees that it has.
 import os
 from pathlib import Path
 
-from absl import flags
-
 from tpgn_tf.data import tree_making
 from tpgn_tf.data.captions.reader import read_captions
-from tpgn_tf.experiments import command, shared_flags
+from tpgn_tf.experiments import command, flags
 from tpgn_tf.grammar import parser
 from tpgn_tf.io import outputs
 
-_CAPTIONS = shared_flags.captions()
+_CAPTIONS = flags.captions()
 _TREES = flags.DEFINE_string("trees", "", "The file to write.")
 _PARSER_MODEL = flags.DEFINE_string(
     "parser_model",
@@ -40,9 +38,9 @@ def main(_: list[str]) -> None:
     command.need(_CAPTIONS, _TREES)
     sources, path = list(map(Path, _CAPTIONS.value)), Path(_TREES.value)
     outputs.require_replaceable(path, "trees", outputs.TREES, sources)
-    model = parser.find_model(shared_flags.optional_path(_PARSER_MODEL))
+    model = parser.find_model(flags.optional_path(_PARSER_MODEL))
     trees, without = tree_making.write_trees(
-        read_captions(sources, shared_flags.reading()), model, path, _JOBS.value, _OVERPARSING.value
+        read_captions(sources, flags.reading()), model, path, _JOBS.value, _OVERPARSING.value
     )
     print(f"Wrote {trees:,} trees to {path}. Captions without a tree: {without:,}.")
 

@@ -7,17 +7,15 @@ Each photo's features are computed once. Stopped and run again, it keeps those t
 
 from pathlib import Path
 
-from absl import flags
-
 from tpgn_tf.api.preparation import PrepareConfig, prepare
 from tpgn_tf.data import left_out
 from tpgn_tf.data.left_out import counted
-from tpgn_tf.experiments import command, setting_flags, shared_flags
+from tpgn_tf.experiments import command, flags
 
-_CAPTIONS = shared_flags.captions()
-_IMAGES = shared_flags.images()
-_DATA_DIR = shared_flags.data_dir()
-_BACKBONE_PATH = shared_flags.backbone_path()
+_CAPTIONS = flags.captions()
+_IMAGES = flags.images()
+_DATA_DIR = flags.data_dir()
+_BACKBONE_PATH = flags.backbone_path()
 _FEATURES = flags.DEFINE_string(
     "features",
     None,
@@ -38,7 +36,7 @@ _VOCABULARY = flags.DEFINE_string(
 )
 for _field in PrepareConfig.fields().values():
     if _field.name not in flags.FLAGS:
-        setting_flags.define(_field)
+        flags.define(_field)
 
 
 def main(_: list[str]) -> None:
@@ -53,7 +51,7 @@ def main(_: list[str]) -> None:
         trees=_TREES.value,
         vocabulary=_VOCABULARY.value,
         backbone_path=_BACKBONE_PATH.value,
-        **setting_flags.given(PrepareConfig.fields()),
+        **flags.given(PrepareConfig.fields()),
     )
     if made["left_out"]:
         print(f"Left out, and listed in {folder / left_out.FILE}:", *made["left_out"], sep="\n  ")

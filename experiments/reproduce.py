@@ -12,11 +12,9 @@ import subprocess
 import sys
 from pathlib import Path
 
-from absl import flags
-
 from tpgn_tf import TpgnError
 from tpgn_tf.data.dataset import Dataset
-from tpgn_tf.experiments import command, shared_flags
+from tpgn_tf.experiments import command, flags
 from tpgn_tf.experiments.reproduction import coco, flickr8k, records, tables
 from tpgn_tf.experiments.reproduction.plan import Plan
 from tpgn_tf.experiments.reproduction.runner import Runner
@@ -24,11 +22,11 @@ from tpgn_tf.io import files, text_files
 
 _PLANS: dict[str, Plan] = {"flickr8k": flickr8k, "coco": coco}
 _PLAN = flags.DEFINE_enum("plan", "flickr8k", list(_PLANS), "Which data set's runs and tables.")
-_DATA_DIR = shared_flags.data_dir()
+_DATA_DIR = flags.data_dir()
 _TEXT_DATA_DIR = flags.DEFINE_string("text_data_dir", None, "coco: the same, prepared with --text.")
 _RUNS_DIR = flags.DEFINE_string("runs_dir", "runs/reproduction", "Holds a folder for each run.")
 _SCORES = flags.DEFINE_string("scores", "", "The JSON file of each run's scores.")
-_GLOVE = shared_flags.glove()
+_GLOVE = flags.glove()
 _ONLY = flags.DEFINE_list(
     "only", [], "The names of the tables or runs to do. Several processes can share work this way."
 )
@@ -40,12 +38,12 @@ _PAGE = flags.DEFINE_multi_string(
 def main(_: list[str]) -> None:
     command.need(_SCORES)
     scores, pages = Path(_SCORES.value), files.paths(list(filter(None, _PAGE.value)))
-    plan, text_dir = _PLANS[_PLAN.value], shared_flags.optional_path(_TEXT_DATA_DIR)
+    plan, text_dir = _PLANS[_PLAN.value], flags.optional_path(_TEXT_DATA_DIR)
     for page in pages:
         if "<!-- table: " not in text_files.read_text(page):
             raise TpgnError(f"{page}: marks no table. Give docs/results.md, or a copy of it.")
     if _DATA_DIR.value:
-        dataset, glove = Dataset.open(Path(_DATA_DIR.value)), shared_flags.optional_path(_GLOVE)
+        dataset, glove = Dataset.open(Path(_DATA_DIR.value)), flags.optional_path(_GLOVE)
         runner = Runner(plan, dataset, Path(_RUNS_DIR.value), scores, glove, _train, text_dir)
         runner.finish(_ONLY.value)
     elif not scores.exists():

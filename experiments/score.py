@@ -13,15 +13,15 @@ import json
 from tpgn_tf import Score, TpgnError
 from tpgn_tf.data.captions.reader import clean_caption, read_captions
 from tpgn_tf.data.photos.photo_index import PhotoIndex
-from tpgn_tf.experiments import command, shared_flags
+from tpgn_tf.experiments import command, flags
 from tpgn_tf.io import files, progress
 
-_MODEL = shared_flags.ensemble()
-_BACKBONE_PATH = shared_flags.backbone_path()
-shared_flags.precision()
-_CAPTIONS = shared_flags.captions()
-_IMAGES = shared_flags.images()
-_JSON = shared_flags.json_output(
+_MODEL = flags.ensemble()
+_BACKBONE_PATH = flags.backbone_path()
+flags.precision()
+_CAPTIONS = flags.captions()
+_IMAGES = flags.images()
+_JSON = flags.json_output(
     "one object a line, with image, caption, log_prob, words, word_log_probs and unknown"
 )
 
@@ -29,15 +29,13 @@ _JSON = shared_flags.json_output(
 def main(_: list[str]) -> int:
     command.need(_CAPTIONS, _IMAGES)
     index = PhotoIndex(files.paths(_IMAGES.value))
-    photos = read_captions(
-        files.paths(_CAPTIONS.value), shared_flags.reading(matches=index.matches)
-    )
+    photos = read_captions(files.paths(_CAPTIONS.value), flags.reading(matches=index.matches))
     paths = {photo.name: path for photo in photos if (path := index.find(photo.name))}
     if not paths:
         raise TpgnError(
             f"No photo that --captions names, such as {photos[0].name}, is in --images."
         )
-    model, failed = shared_flags.captioner(_MODEL, _BACKBONE_PATH), False
+    model, failed = flags.captioner(_MODEL, _BACKBONE_PATH), False
     extracted = model.stream_features(paths.values())
     for photo in photos:
         features = next(extracted) if photo.name in paths else TpgnError("not found in --images.")

@@ -8,20 +8,17 @@ is no authentication. On SIGTERM or Ctrl-C, it finishes the requests that have b
 
 import threading
 
-from absl import flags
-
 from tpgn_tf import runtime
-from tpgn_tf.experiments import command, shared_flags
+from tpgn_tf.experiments import command, flags
 from tpgn_tf.io import progress, web_server
-from tpgn_tf.saved_models import BEST_MODEL
 from tpgn_tf.serving import contract
 
-_MODEL = shared_flags.ensemble(BEST_MODEL)
+_MODEL = flags.ensemble()
 _NAME = flags.DEFINE_string("model_name", None, "Its name in URLs. (default: its folder's)")
-_BACKBONE_PATH = shared_flags.backbone_path()
-_PRECISION = shared_flags.precision()
-_HOST = shared_flags.host()
-_PORT = shared_flags.port(8501)
+_BACKBONE_PATH = flags.backbone_path()
+_PRECISION = flags.precision()
+_HOST = flags.host()
+_PORT = flags.port(8501)
 
 # Enough for a full batch and a full queue of single photos, and some to refuse the rest at once.
 _THREADS = contract.MAX_BATCH_SIZE + contract.MAX_QUEUED_ROWS + 8
@@ -33,7 +30,7 @@ def main(_: list[str]) -> None:
         from tpgn_tf.serving import endpoint, source
         from tpgn_tf.serving.servable import Versions
 
-        name, folder = source.export_of(_MODEL.value, shared_flags.optional_path(_BACKBONE_PATH))
+        name, folder = source.export_of(_MODEL.value, flags.optional_path(_BACKBONE_PATH))
         name, versions = (
             _NAME.value or name,
             Versions(folder, runtime.uses_bfloat16(_PRECISION.value)),

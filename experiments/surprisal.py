@@ -12,19 +12,18 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from absl import flags
 
 import tpgn_tf
 from tpgn_tf import TpgnError, runtime
-from tpgn_tf.experiments import command, shared_flags
+from tpgn_tf.experiments import command, flags
 from tpgn_tf.grammar.brackets import parse_tree
 from tpgn_tf.grammar.tree_file import normalise, read_trees
 
-_MODEL = shared_flags.model()
-_BACKBONE_PATH = shared_flags.backbone_path()
+_MODEL = flags.model()
+_BACKBONE_PATH = flags.backbone_path()
 _TREE = flags.DEFINE_multi_string("tree", [], "A tree in Penn brackets. May be repeated.")
 _TREES = flags.DEFINE_string("trees", None, "A file of trees, such as `tpgn parse` writes.")
-_JSON = shared_flags.json_output("one object a tree")
+_JSON = flags.json_output("one object a tree")
 flags.set_default(_MODEL, "flickr8k_rrnn")
 
 

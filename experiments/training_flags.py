@@ -5,16 +5,14 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
-from absl import flags
-
 from tpgn_tf.api.training import train
-from tpgn_tf.experiments import command, plugins, setting_flags, shared_flags
+from tpgn_tf.experiments import command, flags, plugins
 from tpgn_tf.models import registry
 from tpgn_tf.training.config import TrainConfig
 
 PRESETS = Path(__file__).with_name("presets")
 
-_DATA_DIR = shared_flags.data_dir()
+_DATA_DIR = flags.data_dir()
 _RUN_DIR = flags.DEFINE_string("run_dir", "", "Where to write. A run that is there is resumed.")
 flags.DEFINE_string(
     "preset",
@@ -22,7 +20,7 @@ flags.DEFINE_string(
     "A .flags file, or one of these; other flags override it: "
     + ", ".join(sorted(path.stem for path in PRESETS.glob("*.flags"))),
 )
-_GLOVE = shared_flags.glove()
+_GLOVE = flags.glove()
 _INIT_FROM = flags.DEFINE_string("init_from", None, "A run or bundled model to start from.")
 _CHECKPOINT_SECONDS = flags.DEFINE_float(
     "checkpoint_seconds", 60, "Time between checkpoints within an epoch."
@@ -41,7 +39,7 @@ def set_up(argv: list[str], without: Collection[str] = ()) -> list[str]:
     plugins.load(argv, long_job=True)
     for name, field in (registry.fields() | TrainConfig.fields()).items():
         if name not in without:
-            setting_flags.define(field, ", ".join(registry.names()) * (name == "architecture"))
+            flags.define(field, ", ".join(registry.names()) * (name == "architecture"))
     return argv
 
 
@@ -54,7 +52,7 @@ def run(**fixed: Any) -> None:
         init_from=_INIT_FROM.value,
         glove=_GLOVE.value,
         checkpoint_seconds=_CHECKPOINT_SECONDS.value,
-        **setting_flags.given(registry.fields() | TrainConfig.fields()) | fixed,
+        **flags.given(registry.fields() | TrainConfig.fields()) | fixed,
     )
     from tpgn_tf.training import distribution
 

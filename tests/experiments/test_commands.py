@@ -61,7 +61,7 @@ settings = t.registry.fields() | t.TrainConfig.fields()
 for path in t.PRESETS.glob("*.flags"):
     FLAGS.unparse_flags()
     FLAGS(t.set_up(["train", "--epochs=77", f"--preset={path.stem}"], without=settings))
-    given = t.setting_flags.given(settings)
+    given = t.flags.given(settings)
     assert path.read_text().startswith("# ") and t.TrainConfig.pick(given).epochs == 77, path
     print(path.stem, t.registry.config(given).architecture, FLAGS.deembedding, FLAGS.dropout)
 """

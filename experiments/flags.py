@@ -1,0 +1,172 @@
+"""The commands' flags: absl's own definers, flags made from settings, and flags that are shared.
+
+A setting holds its default, help and range. A command calls for the flags that it wants, and has
+only those.
+"""
+
+import dataclasses
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from absl.flags import *  # noqa: F403  So that a command needs one `flags`.
+from absl.flags import (
+    FLAGS,
+    DEFINE_bool,
+    DEFINE_enum,
+    DEFINE_float,
+    DEFINE_integer,
+    DEFINE_multi_string,
+    DEFINE_string,
+    FlagHolder,
+)
+
+from tpgn_tf import runtime
+from tpgn_tf.data.captions.reading import Reading, ReadingOptions
+from tpgn_tf.decoding.options import FROM_MODEL, DecodingOptions
+from tpgn_tf.experiments import plugins
+from tpgn_tf.saved_models import DEFAULT_MODEL
+
+if TYPE_CHECKING:
+    from tpgn_tf.api.pipeline import Pipeline
+
+_DEFINERS: dict[type, Any] = {
+    bool: DEFINE_bool,
+    int: DEFINE_integer,
+    float: DEFINE_float,
+    str: DEFINE_string,
+    tuple: DEFINE_multi_string,
+}
+
+
+def define(field: dataclasses.Field, remark: str = "", has_default: bool = True) -> None:
+    """Makes a setting's flag. The library checks the value; a tuple's flag may be repeated."""
+    choices, description = field.metadata.get("choices"), field.metadata.get("description", "")
+    text = " ".join(filter(None, [choices and f"<{'|'.join(choices)}>:", description, remark]))
+    if type(field.default) in _DEFINERS:
+        _DEFINERS[type(field.default)](field.name, field.default if has_default else None, text)
+
+
+def given(names: Iterable[str]) -> dict[str, Any]:
+    """The values of those flags that the user set."""
+    return {name: FLAGS[name].value for name in names if name in FLAGS and FLAGS[name].present}
+
+
+def decoding(names: Iterable[str] = tuple(DecodingOptions.fields())) -> list[str]:
+    """Defines the flags of these decoding options, by default all, and gives their names."""
+    names = list(names)
+    for name in names:
+        field = DecodingOptions.fields()[name]
+        if name in FROM_MODEL:
+            define(field, "(default: the model's own)", has_default=False)
+        else:
+            define(field)
+    return names
+
+
+def beam_search() -> list[str]:
+    """The same, for plain and diverse beam search alone."""
+    DEFINE_enum("decoder", "beam", ["beam", "diverse_beam"], "The search.")
+    return ["decoder", *decoding([*FROM_MODEL, "groups", "diversity"])]
+
+
+def model() -> FlagHolder[str]:
+    plugins.define_flag()
+    return DEFINE_string("model", DEFAULT_MODEL, "A run folder, or the name of a bundled model.")
+
+
+def ensemble() -> FlagHolder[list[str]]:
+    plugins.define_flag()
+    return DEFINE_multi_string(
+        "model",
+        [DEFAULT_MODEL],
+        "A run folder, or the name of a bundled model. Repeat it for an ensemble.",
+    )
+
+
+def captioner(names: FlagHolder[list[str]], weights: FlagHolder[str | None]) -> "Pipeline":
+    """Opens the models that these flags name, which must caption photos."""
+    runtime.start_tensorflow()
+    from tpgn_tf.api.pipeline import open_captioner
+
+    return open_captioner(names.value, weights.value, FLAGS.precision)
+
+
+def models(purpose: str) -> FlagHolder[list[str]]:
+    plugins.define_flag()
+    return DEFINE_multi_string(
+        "model", [], f"A run folder or bundled model {purpose}. May be repeated."
+    )
+
+
+def backbone_path() -> FlagHolder[str | None]:
+    return DEFINE_string(
+        "backbone_path", None, "A local copy of the backbone's weights, in place of a download."
+    )
+
+
+def precision() -> FlagHolder[str]:
+    return DEFINE_enum("precision", "auto", runtime.PRECISIONS, runtime.PRECISION_HELP)
+
+
+def data_dir() -> FlagHolder[str]:
+    return DEFINE_string("data_dir", "", "The folder of a prepared data set.")
+
+
+def split(default: str) -> FlagHolder[str]:
+    return DEFINE_enum("split", default, ["train", "val", "test"], "Which photos to use.")
+
+
+def captions() -> FlagHolder[list[str]]:
+    """Also defines the flags that `reading` takes."""
+    for field in ReadingOptions.fields().values():
+        define(field)
+    return DEFINE_multi_string(
+        "captions",
+        [],
+        "A file of captions in any usual form, or a folder with a .txt for each photo or a "
+        "metadata.jsonl. May be repeated.",
+    )
+
+
+def reading(**known: Any) -> Reading:
+    return Reading(ReadingOptions(**given(ReadingOptions.fields())), **known)
+
+
+def images() -> FlagHolder[list[str]]:
+    return DEFINE_multi_string(
+        "images", [], "A folder of photos, searched recursively. May be repeated."
+    )
+
+
+def glove() -> FlagHolder[str | None]:
+    return DEFINE_string(
+        "glove", None, "TPGN's word vectors, as text or zipped. By default, fitted on the captions."
+    )
+
+
+def seed() -> FlagHolder[int]:
+    return DEFINE_integer(
+        "seed", 0, "Seeds every random choice.", lower_bound=0, upper_bound=2**31 - 1
+    )
+
+
+def json_output(what: str) -> FlagHolder[bool]:
+    return DEFINE_bool("json", False, f"Print {what}.")
+
+
+def host() -> FlagHolder[str]:
+    return DEFINE_string(
+        "host", "127.0.0.1", "The address to listen on. 0.0.0.0 lets other machines in."
+    )
+
+
+def port(default: int) -> FlagHolder[int]:
+    return DEFINE_integer(
+        "port", default, "The port; 0 takes any free one.", lower_bound=0, upper_bound=65535
+    )
+
+
+def optional_path(holder: FlagHolder[str | None]) -> Path | None:
+    """The value of a flag that may name a file."""
+    return Path(holder.value) if holder.value else None
