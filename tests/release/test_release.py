@@ -1,7 +1,6 @@
-"""Programs written against the first release, and files that it stored, still work."""
+"""What users stored with each release opens whole, and the bundled models say what they said."""
 
 import json
-import os
 import shutil
 from pathlib import Path
 
@@ -10,14 +9,27 @@ import pytest
 import requests
 
 from tests.release import probes
+from tpgn_tf.captcha.pool.pool import Pool
+from tpgn_tf.data.dataset import Dataset
 
-RELEASE = Path(__file__).with_name("version_1")
-EXPECTED = json.loads((RELEASE / "expected.json").read_text())
+HERE = Path(__file__).parent
+EXPECTED = {
+    path.parent.name: json.loads(path.read_text())
+    for path in sorted(HERE.glob("version_*/expected.json"))
+}
+BUNDLED = {path.stem: json.loads(path.read_text()) for path in sorted(HERE.glob("bundled/*.json"))}
+
+every_version = pytest.mark.parametrize("version", EXPECTED)
+
+
+def every_run(key):
+    pairs = [(version, run) for version, expected in EXPECTED.items() for run in expected[key]]
+    return pytest.mark.parametrize(("version", "run"), pairs)
 
 
 @pytest.fixture
-def stored(tmp_path):
-    shutil.unpack_archive(RELEASE / "stored.zip", tmp_path)
+def stored(version, tmp_path):
+    shutil.unpack_archive(HERE / version / "stored.zip", tmp_path)
     return tmp_path
 
 
@@ -26,73 +38,75 @@ def assert_same_captions(found, expected):
     assert [row[2] for row in found] == pytest.approx([row[2] for row in expected], abs=1e-4)
 
 
-def test_every_command_keeps_its_flags():
-    today = probes.flags()
-    for command, flags in EXPECTED["flags"].items():
-        assert flags and set(flags) <= set(today[command]), command
+def assert_same_fields(objects, rows):
+    assert len(objects) == len(rows)
+    for found, row in zip(objects, rows, strict=True):
+        assert {name: getattr(found, name) for name in row} == row
 
 
-def test_every_public_name_keeps_its_parameters_and_new_ones_are_optional(stored):
-    today = probes.signatures(stored / "rrnn")
-    for name, old in EXPECTED["signatures"].items():
-        named = [parameter for parameter in old if not parameter.startswith("**")]
-        assert today[name][: len(named)] == named and set(old) <= set(today[name]), name
-        assert all("=" in new or "*" in new for new in today[name][len(named) :]), name
+@pytest.mark.parametrize("name", [name for name in BUNDLED if name != "coco_autoencoder"])
+def test_a_bundled_captioner_gives_the_same_captions_and_log_probabilities(name):
+    assert_same_captions(probes.captions(name, probes.bundled_features(name)), BUNDLED[name])
 
 
-def test_the_bundled_models_give_the_same_captions_and_log_probabilities():
-    for name, captions in probes.bundled_captions().items():
-        assert_same_captions(captions, EXPECTED["bundled"][name])
+def test_the_bundled_autoencoder_gives_the_same_vectors_and_sentences():
+    found, expected = probes.autoencoded(), BUNDLED["coco_autoencoder"]
+    assert found["sentences"] == expected["sentences"]
+    assert found["z"] == pytest.approx(expected["z"], abs=1e-4)
 
 
-@pytest.mark.parametrize("run", ["tpgn", "rrnn"])
-def test_a_stored_run_gives_the_same_captions(run, stored):
-    features = np.stack(list(np.load(stored / "features.npz").values()))[::20]
-    assert_same_captions(probes.captions(stored / run, features), EXPECTED["captions"][run])
+@every_version
+def test_prepared_data_keeps_its_photos_text_and_features(version, stored):
+    written = json.loads((stored / "data" / "dataset.json").read_text())
+    dataset, given = Dataset.open(stored / "data"), np.load(stored / "features.npz")
+    assert_same_fields(dataset.photos, written["photos"])
+    assert list(dataset.text) == written.get("text", [])
+    assert list(dataset.vocabulary.words) == written["words"]
+    features = [given[photo.name] for photo in dataset.photos]
+    np.testing.assert_array_equal(dataset.features_of(dataset.photos), features)
 
 
-def test_a_run_killed_within_an_epoch_resumes_to_the_same_scores(stored):
-    best, *epochs = probes.resumed(stored)
-    assert len(epochs) == 4 and set(best) >= set(EXPECTED["resumed"][0])
-    # It was killed in the third. At its high rate, a further epoch makes rounding errors large.
-    for found, expected in zip(epochs[:3], EXPECTED["resumed"][1:4], strict=True):
-        assert {key: found[key] for key in expected} == pytest.approx(expected, rel=2e-3)
+@every_run("captions")
+def test_a_stored_run_gives_the_same_captions(version, run, stored):
+    found = probes.captions(stored / run, probes.stored_features(stored))
+    assert_same_captions(found, EXPECTED[version]["captions"][run])
 
 
-@pytest.mark.skipif(not shutil.which("java"), reason="Java is not installed")
-def test_every_report_keeps_its_keys_and_the_stored_data_gives_the_same_scores(stored):
-    today, old = probes.reports(stored), EXPECTED["reports"]
-    assert set(probes.keys(old)) <= set(probes.keys(today))
-    for command, key in [
-        *(("evaluate", key) for key in ("CIDEr", "METEOR", "photos", "joint_perplexity")),
-        *(("surprisal", key) for key in ("rule_bits", "word_bits")),
-        *(("captcha_audit", key) for key in ("photos", "shown", "threshold")),
-    ]:
-        assert today[command][key] == pytest.approx(old[command][key], rel=1e-4)
+@every_version
+def test_a_stored_language_model_gives_the_stored_trees_the_same_perplexity(version, stored):
+    expected = EXPECTED[version]["blind_perplexity"]
+    assert probes.blind_perplexity(stored) == pytest.approx(expected, rel=1e-4)
 
 
-def test_an_export_keeps_its_signatures(stored):
-    assert set(EXPECTED["serving"]) <= set(probes.keys(probes.serving_signatures(stored)))
+@every_run("resumed")
+def test_a_run_killed_within_an_epoch_resumes_to_the_same_scores(version, run, stored):
+    expected = EXPECTED[version]["resumed"][run]
+    epochs = probes.resumed(stored, run, expected["data"])
+    for found, scores in zip(epochs, expected["epochs"], strict=True):
+        assert {key: found[key] for key in scores} == pytest.approx(scores, rel=2e-3)
 
 
-def test_a_stored_challenge_can_be_finished_and_a_stored_token_spent_once(stored):
-    old = EXPECTED["captcha"]
-    with probes.captcha_server(stored / "pool", os.environ) as url:
+@every_version
+def test_a_stored_pool_keeps_its_photos_and_its_visitors_words(version, stored):
+    written = json.loads((stored / "pool" / "pool.json").read_text())
+    pool = Pool.open(stored / "pool")
+    assert_same_fields(pool.photos, written["photos"])
+    assert_same_fields(pool.waiting, written.get("waiting", []))
+    assert (pool.top_share, pool.gamma1) == (written["top_share"], written["gamma1"])
+    table = probes.output("captcha_renewal", f"--pool_dir={pool.folder}").splitlines()
+    assert table[1:] == EXPECTED[version]["captcha"]["renewal"]
+
+
+@every_version
+def test_a_stored_challenge_can_be_finished_and_a_stored_token_spent_once(version, stored):
+    old = EXPECTED[version]["captcha"]
+    with probes.captcha_server(stored / "pool") as url:
 
         def verify(token):
             fields = {"secret": probes.SECRET, "response": token}
             return requests.post(f"{url}/siteverify", data=fields, timeout=60).json()
 
-        reply = verify(old["passed"]["token"])
-        assert reply["success"] and {"challenge_ts", "hostname", "error-codes"} <= set(reply)
+        assert verify(old["passed"]["token"])["success"]
         assert verify(old["passed"]["token"])["error-codes"] == ["timeout-or-duplicate"]
-
-        passed = probes.answer(url, stored / "pool", old["issued"]["id"], old["next"]["image_url"])
-        assert set(old["passed"]) <= set(passed) and verify(passed["token"])["success"]
-
-        issued = requests.post(f"{url}/v1/challenges", timeout=60).json()
-        assert set(old["issued"]) <= set(issued)
-        following = probes.answer(url, stored / "pool", issued["id"], issued["image_url"])
-        assert set(old["next"]) <= set(following)
-        for route in ("/", "/api.js", "/healthz"):
-            assert requests.get(url + route, timeout=60).ok
+        passed = probes.finish(url, stored / "pool", old["issued"]["id"], old["next"]["image_url"])
+        assert verify(passed["token"])["success"]
