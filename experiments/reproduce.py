@@ -18,7 +18,7 @@ from tpgn_tf.experiments import command, flags
 from tpgn_tf.experiments.reproduction import coco, flickr8k, records, tables
 from tpgn_tf.experiments.reproduction.plan import Plan
 from tpgn_tf.experiments.reproduction.runner import Runner
-from tpgn_tf.io import files, text_files
+from tpgn_tf.io import files
 
 _PLANS: dict[str, Plan] = {"flickr8k": flickr8k, "coco": coco}
 _PLAN = flags.DEFINE_enum("plan", "flickr8k", list(_PLANS), "Which data set's runs and tables.")
@@ -40,8 +40,7 @@ def main(_: list[str]) -> None:
     scores, pages = Path(_SCORES.value), files.paths(list(filter(None, _PAGE.value)))
     plan, text_dir = _PLANS[_PLAN.value], flags.optional_path(_TEXT_DATA_DIR)
     for page in pages:
-        if "<!-- table: " not in text_files.read_text(page):
-            raise TpgnError(f"{page}: marks no table. Give docs/results.md, or a copy of it.")
+        _read(page)  # A wrong page is refused before hours of training.
     if _DATA_DIR.value:
         dataset, glove = Dataset.open(Path(_DATA_DIR.value)), flags.optional_path(_GLOVE)
         runner = Runner(plan, dataset, Path(_RUNS_DIR.value), scores, glove, _train, text_dir)
@@ -49,10 +48,21 @@ def main(_: list[str]) -> None:
     elif not scores.exists():
         raise TpgnError(f"{scores}: no such file. Check the path, or give --data_dir to make it.")
     for page in pages:
-        files.write_text(page, tables.fill(text_files.read_text(page), plan, records.read(scores)))
+        files.write_text(page, tables.fill(_read(page), plan, records.read(scores)))
     if not pages:
         made = tables.of_plan(plan, records.read(scores))
         print("\n\n".join([made[name] for name in _ONLY.value if name in made] or made.values()))
+
+
+def _read(page: Path) -> str:
+    """No encoding is guessed, because a wrong guess would be written back."""
+    try:
+        text = page.read_text("utf-8")
+    except UnicodeDecodeError as error:
+        raise TpgnError(f"{page}: not UTF-8 at byte {error.start}. Save it as UTF-8.") from None
+    if "<!-- table: " not in text:
+        raise TpgnError(f"{page}: marks no table. Give docs/results.md, or a copy of it.")
+    return text
 
 
 def _train(arguments: list[str]) -> dict[str, float]:
@@ -60,7 +70,7 @@ def _train(arguments: list[str]) -> dict[str, float]:
     program = [sys.executable, "-m", f"tpgn_tf.experiments.{arguments[0]}", *arguments[1:]]
     result = subprocess.run(program, stdout=subprocess.PIPE, check=False)
     if result.returncode:
-        raise TpgnError("That run did not finish. Mend what it says, and start again to resume.")
+        raise TpgnError("That run did not finish. Fix what it says, and start again to resume.")
     return json.loads(result.stdout)
 
 

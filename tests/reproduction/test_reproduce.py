@@ -108,3 +108,13 @@ def test_the_command_trains_scores_and_rewrites_only_the_tables(data, tpgn, tmp_
     assert 1 < perplexity < 3 and f"| LR | {perplexity:.3f} |" in page.read_text()
     tpgn("reproduce", f"--scores={DOCS / 'results.json'}", f"--page={page}")
     assert page.read_text() == (DOCS / "results.md").read_text()
+
+
+def test_a_page_that_is_not_utf8_is_refused_and_left_as_it_was(tpgn, tmp_path):
+    page, content = (
+        tmp_path / "page.md",
+        "224×224 <!-- table: tpgn --><!-- end -->".encode("cp1252"),
+    )
+    page.write_bytes(content)
+    said = tpgn("reproduce", f"--scores={DOCS / 'results.json'}", f"--page={page}", status=1).stderr
+    assert "page.md: not UTF-8 at byte 3" in said and page.read_bytes() == content
