@@ -18,16 +18,18 @@ from tpgn_tf.io import files, progress
 
 FLAGS = flags.FLAGS
 # A message may send the user to another command, whose flags are not defined here.
-_OTHERS_FLAGS = {"backbone", "backbone_path", "features", "image_size", "import", "init_from"}
-_OTHERS_FLAGS |= {
-    "architecture",
-    "cell",
-    "split",
-    "test_share",
-    "trees",
-    "val_share",
-    "train_share",
+_OTHERS_FLAGS = {
+    *("architecture", "backbone", "backbone_path", "cell", "features", "image_size", "import"),
+    *("init_from", "split", "test_share", "train_share", "trees", "val_share"),
 }
+
+
+class _Stdout(io.TextIOWrapper):
+    """No file name or caption gives orders to the terminal."""
+
+    def write(self, text: str) -> int:
+        super().write(progress.printable(text, keep="\t\n"))
+        return len(text)
 
 
 def run(
@@ -42,8 +44,10 @@ def run(
     """
     name, progress.reword = "tpgn " + Path(sys.argv[0]).stem, with_flags
     runtime.names_the_device = True
-    if isinstance(sys.stdout, io.TextIOWrapper):  # Any caption or file name prints in any locale.
-        sys.stdout.reconfigure(errors="backslashreplace")
+    if isinstance(plain := sys.stdout, io.TextIOWrapper):
+        pace = {"line_buffering": plain.line_buffering, "write_through": plain.write_through}
+        # With these escapes, any caption or file name prints in any locale.
+        sys.stdout = _Stdout(plain.buffer, plain.encoding, "backslashreplace", **pace)
     try:
         argv = [sys.argv[0], *FLAGS.read_flags_from_files(sys.argv[1:])]
         argv = (set_up or plugins.load)(argv)
@@ -72,7 +76,7 @@ def run(
         _fail(1, f"{name}: {place}{error.strerror or error}. {fix}")
     except KeyboardInterrupt:
         _fail(130, f"{name}: stopped.")
-    sys.exit(status or 0)
+    sys.exit(status or int(progress.failed))
 
 
 def need(*holders: flags.FlagHolder) -> None:
@@ -91,7 +95,7 @@ def with_flags(message: str) -> str:
 
 
 def _fail(status: int, message: str) -> NoReturn:
-    print(with_flags(message), file=sys.stderr)
+    progress.say(message)
     sys.exit(status)
 
 

@@ -155,6 +155,10 @@ def json_output(what: str) -> FlagHolder[bool]:
     return DEFINE_bool("json", False, f"Print {what}.")
 
 
+def overwrite(what: str) -> FlagHolder[bool]:
+    return DEFINE_bool("overwrite", False, f"Replace {what}.")
+
+
 def host() -> FlagHolder[str]:
     return DEFINE_string(
         "host", "127.0.0.1", "The address to listen on. 0.0.0.0 lets other machines in."

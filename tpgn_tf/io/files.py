@@ -2,9 +2,11 @@
 
 import contextlib
 import errno
+import hashlib
 import json
 import os
 import secrets
+import stat
 import sys
 import time
 from collections.abc import Iterator, Sequence
@@ -42,34 +44,69 @@ def writing(path: Path | None) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def atomic_writer(path: Path, sweep: bool = True) -> Iterator[IO[bytes]]:
+def atomic_writer(
+    path: Path, sweep: bool = True, replace: bool = True, like: Path | None = None
+) -> Iterator[IO[bytes]]:
     """Yields a binary file that takes the place of `path` once the block has succeeded.
+
+    A symbolic link is followed, and a file that is replaced passes on its mode and its owner.
 
     Args:
       sweep: First clear what killed writers left in its folder. That reads the whole folder.
+      replace: If false, a file that is there when the block ends stays: `FileExistsError`.
+      like: The file whose mode and owner to take, if not the one that is replaced.
     """
-    if path.is_dir():
-        raise TpgnError(f"{path}: is a folder. Name a file to write.")
-    partial = path.with_name(f".{path.name[:100]}.{secrets.token_hex(4)}.partial")
+    if os.path.exists(path) and not os.path.isfile(path):
+        raise TpgnError(f"{path}: is a folder or a device. Name a file to write.")
+    target = real_path(path) if replace else path
+    partial = target.with_name(f".tpgn-{secrets.token_hex(8)}.partial")
     with writing(path):
-        path.parent.mkdir(parents=True, exist_ok=True)
+        target.parent.mkdir(parents=True, exist_ok=True)
         if sweep:
-            clear_partials(path.parent)
+            clear_partials(target.parent)
         try:
-            with partial.open("xb") as file:
+            with _create(partial, like or target) as file:
                 with contextlib.suppress(OSError):
                     _hold(file)
                 yield file
                 file.flush()
                 os.fsync(file.fileno())
-            partial.replace(path)
+            (os.replace if replace else _add)(partial, target)
         finally:
             partial.unlink(missing_ok=True)
 
 
+def real_path(path: Path) -> Path:
+    """The absolute path with every link followed. Unlike `Path.resolve`, it survives a loop."""
+    return Path(os.path.realpath(path))
+
+
+def _create(path: Path, like: Path) -> IO[bytes]:
+    """Opens a new file. If `like` exists, it has that file's permissions from the start."""
+    if not like.exists():
+        return path.open("xb")
+    model = like.stat()
+    file = open(path, "xb", opener=lambda name, flags: os.open(name, flags, 0o600))  # noqa: SIM115
+    for owner in (-1, model.st_uid):  # Only root may give a file away, and FAT has no modes.
+        with contextlib.suppress(OSError, AttributeError):
+            os.chown(path, owner, model.st_gid)
+    with contextlib.suppress(OSError):
+        path.chmod(stat.S_IMODE(model.st_mode))
+    return file
+
+
+def _add(partial: Path, path: Path) -> None:
+    try:
+        os.link(partial, path)  # Unlike a rename, it fails if the name is taken.
+    except OSError:
+        if os.path.lexists(path):
+            raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST), str(path)) from None
+        partial.rename(path)  # This file system has no hard links.
+
+
 def clear_partials(folder: Path) -> None:
     """Removes the unfinished files of `atomic_writer` that no living process holds."""
-    for partial in folder.glob(f".*.{'[0-9a-f]' * 8}.partial"):
+    for partial in folder.glob(f".tpgn-{'[0-9a-f]' * 16}.partial"):
         with contextlib.suppress(OSError):
             # A writer has no hold on its file just after making it, and just before renaming it.
             if time.time() - partial.stat().st_mtime > _MOMENT:
@@ -86,9 +123,9 @@ def _hold(file: IO[bytes]) -> None:
         fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
 
 
-def write_text(path: Path, text: str, sweep: bool = True) -> None:
+def write_text(path: Path, text: str, sweep: bool = True, replace: bool = True) -> None:
     """Writes UTF-8 atomically. A file name that is not valid UTF-8 is written in escapes."""
-    with atomic_writer(path, sweep) as file:
+    with atomic_writer(path, sweep, replace) as file:
         file.write(text.encode("utf-8", "backslashreplace"))
 
 
@@ -101,18 +138,33 @@ def write_json(path: Path, value: Any, indent: int | None = None) -> None:
 def lock_folder(folder: Path) -> Iterator[None]:
     """Creates `folder`, keeps other writers out of it, and clears up after any that was killed."""
     folder.mkdir(parents=True, exist_ok=True)
-    lock = filelock.FileLock(folder / ".lock")
-    try:
-        lock.acquire(timeout=0)
-    except filelock.Timeout:
-        raise TpgnError(
-            f"{folder}: another process is writing here. Wait for it, or choose another folder."
-        ) from None
-    try:
-        for partial in folder.glob(".*.partial"):
-            if partial.is_file():
-                partial.unlink()
-        with writing(folder):
+    refusal = f"{folder}: another process is writing here. Wait for it, or choose another folder."
+    with _locked(folder / ".lock", refusal), writing(folder):
+        clear_partials(folder)
+        yield
+
+
+@contextlib.contextmanager
+def lock_file(path: Path) -> Iterator[None]:
+    """Keeps other runs from writing `path`, under whatever name they know it."""
+    target = real_path(path)
+    target.parent.mkdir(parents=True, exist_ok=True)
+    name = hashlib.sha256(os.fsencode(target.name.casefold())).hexdigest()[:16]
+    lock = target.with_name(f".tpgn-{name}.lock")
+    refusal = f"{path}: another process is writing it. Wait for it, or name another file."
+    with _locked(lock, refusal):
+        try:
             yield
-    finally:
-        lock.release()
+        finally:
+            with contextlib.suppress(OSError):  # On Windows, filelock removes it.
+                lock.unlink()
+
+
+@contextlib.contextmanager
+def _locked(path: Path, refusal: str) -> Iterator[None]:
+    try:
+        held = filelock.FileLock(path).acquire(timeout=0)
+    except filelock.Timeout:
+        raise TpgnError(refusal) from None
+    with held:
+        yield

@@ -13,6 +13,7 @@ import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
 from tpgn_tf.errors import TpgnError
+from tpgn_tf.io import progress
 
 PhotoSource = str | os.PathLike[str] | bytes | Image.Image
 
@@ -27,6 +28,13 @@ _REDUCTION = 4
 _THUMBNAIL = (480, 480)
 _ZERO_TAIL = bytes(16)
 _DEPTHS = (8, 12, 16, 31)
+
+# Where file servers, archivers and systems keep thumbnails, snapshots and deleted files.
+_SYSTEM_FOLDERS = {
+    *("@eadir", "@__thumb", "__macosx", "#snapshot", "@recently-snapshot", "~snapshot"),
+    *("#recycle", "@recycle", "$recycle.bin", "recycler", "network trash folder"),
+    *("lost+found", "system volume information"),
+}
 
 # Pillow knows more formats, but some of those start other programs.
 _FORMATS = ["JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "JPEG2000", "PPM"]
@@ -80,27 +88,43 @@ def find_photos(paths: Iterable[str | os.PathLike[str]]) -> list[Path]:
     """
     found: list[Path] = []
     for path in map(Path, paths):
-        found.extend(sorted(filter(_is_photo, walk_files(path))) if path.is_dir() else [path])
+        found += sorted(filter(_is_photo, walk_files(path))) if os.path.isdir(path) else [path]
     return found
 
 
-def walk_files(folder: Path) -> Iterator[Path]:
-    """Yields the files under `folder` that are not hidden, following each linked folder once."""
-    seen = set()
-    for parent, folders, names in os.walk(folder, followlinks=True):
+def walk_files(folder: Path, report: bool = True) -> Iterator[Path]:
+    """Yields the files under `folder` that are not hidden, following each linked folder once.
+
+    Args:
+      report: Name each folder that cannot be read, with `progress.error`, and count the thumbnail
+        and recycle folders, which are passed over. It is for the first walk of a folder.
+    """
+
+    def unreadable(error: OSError) -> None:
+        progress.error(f"{error.filename}: {error.strerror}, so this folder is left out.")
+
+    seen, passed_over = set(), []
+    for parent, folders, names in os.walk(folder, True, unreadable if report else None, True):
         if (real := os.path.realpath(parent)) in seen:
             folders.clear()
             continue
         seen.add(real)
-        folders[:] = sorted(name for name in folders if not name.startswith((".", "__MACOSX")))
-        yield from (Path(parent, name) for name in names if not name.startswith("."))
+        system = sorted(name for name in folders if name.lower() in _SYSTEM_FOLDERS)
+        passed_over += [Path(parent, name) for name in system]
+        folders[:] = sorted(name for name in folders if name[0] != "." and name not in system)
+        yield from (Path(parent, name) for name in names if name[0] != ".")
+    if passed_over and report:
+        progress.say(
+            f"Thumbnail and recycle folders passed over: {len(passed_over):,}, such as "
+            f"{passed_over[0]}. To read one, name it."
+        )
 
 
 def _is_photo(path: Path) -> bool:
+    if not os.path.isfile(path):  # A broken link is listed too. Opening a pipe would wait for ever.
+        return has_extension(path.name) and not os.path.exists(path)
     if has_extension(path.name):
         return True
-    if not path.is_file():
-        return False
     try:
         with path.open("rb") as file:
             _open(file, str(path))
@@ -135,7 +159,7 @@ def _open(file: IO[bytes], name: str) -> Image.Image:
         raise _too_large(name) from None
     except UnidentifiedImageError:
         raise TpgnError(f"{name}: {_why_unreadable(head)}") from None
-    except (OSError, ValueError, SyntaxError) as error:
+    except Exception as error:  # Each of Pillow's decoders has its own.
         raise _damaged(name, error) from None
 
 
@@ -168,7 +192,7 @@ def _to_rgb(image: Image.Image, name: str) -> Image.Image:
     depths = (16,) if image.format == "PNG" else _DEPTHS
     try:
         image.load()
-    except (OSError, ValueError, SyntaxError, EOFError, RuntimeError) as error:
+    except Exception as error:
         raise _damaged(name, error) from None
     if image.width * image.height > FULL_SIZE_PIXELS and image.mode in ("L", "RGB", "RGBA", "CMYK"):
         image = image.reduce(_REDUCTION)
