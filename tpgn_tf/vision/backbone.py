@@ -1,6 +1,6 @@
 """A photo's way to its feature vector, the same in `prepare`, `caption` and an export."""
 
-import os
+import pkgutil
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -8,10 +8,10 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from tpgn_tf.errors import TpgnError
-from tpgn_tf.vision import catalogue, weights
+from tpgn_tf.errors import TpgnError, UsageError
+from tpgn_tf.vision import catalogue, vgg16
 from tpgn_tf.vision.backbone_spec import BackboneSpec
-from tpgn_tf.vision.resnet50 import ResNet50
+from tpgn_tf.vision.hub import HubBackbone
 from tpgn_tf.vision.siglip import SigLIP
 
 
@@ -29,6 +29,8 @@ class Backbone:
     ) -> None:
         self.spec, self._bfloat16 = spec, bfloat16
         self.network = _network(spec, local_copy, bfloat16)
+        if not self.network.built:
+            self.network(tf.zeros([1, spec.size, spec.size, 3]))
         self.can_lower = isinstance(self.network, SigLIP)
         self.networks = [self.network]
         shape = tf.TensorSpec([None, spec.size, spec.size, 3])
@@ -43,7 +45,10 @@ class Backbone:
         pixels = (resized / 255 - self.spec.mean) / self.spec.std
         if (bfloat16 or self._bfloat16) and isinstance(self.network, SigLIP):
             pixels = tf.cast(pixels, tf.bfloat16)
-        return tf.cast(self.network.call(pixels), tf.float32)
+        features = self.network.call(pixels)
+        if not tf.is_tensor(features) or len(features.shape) != 2:
+            raise TpgnError(f"The backbone {self.spec.name} must give features [batch, width].")
+        return tf.cast(features, tf.float32)
 
 
 class JointBackbone(Backbone):
@@ -73,20 +78,15 @@ def open_backbones(
 def _network(spec: BackboneSpec, local_copy: Path | None, bfloat16: bool) -> keras.layers.Layer:
     if local_copy and not local_copy.exists():
         raise TpgnError(f"`backbone_path={local_copy}`: no such file or folder. Check the path.")
-    if spec.name in catalogue.HUGGING_FACE_REPOS:
-        with weights.published(spec, local_copy) as tensors:
-            return SigLIP(tensors, bfloat16) if spec.name == "siglip" else ResNet50(tensors)
-    if spec.name == "vgg16":
-        from tpgn_tf.vision.vgg import vgg16_fc7
-
-        return vgg16_fc7(local_copy)
-    from tpgn_tf.vision.hub import HubBackbone
-
-    handle = str(local_copy or {"resnet152": catalogue.RESNET152_HANDLE}.get(spec.name, spec.name))
-    made_locally = os.path.isabs(spec.name) and Path(handle).is_dir()
-    if made_locally and catalogue.saved_model_digest(Path(handle)) != spec.revision:
-        raise TpgnError(
-            f"{handle}: not the SavedModel that made this model's features. Point "
-            "`backbone_path` at the original, or prepare and train again."
-        )
-    return HubBackbone(handle)
+    if handle := catalogue.hub_handle(spec):
+        return HubBackbone(str(local_copy or handle), spec.revision)
+    if (spec.name, spec.revision) == ("vgg16", vgg16.KERAS_REVISION):
+        return vgg16.from_keras(local_copy)
+    _, build, weights = catalogue.entry(spec)
+    make = pkgutil.resolve_name(f"{__package__}.{build}") if isinstance(build, str) else build
+    if weights:
+        with weights.open(local_copy) as tensors:
+            return SigLIP(tensors, bfloat16) if make is SigLIP else make(tensors)
+    if local_copy:
+        raise UsageError(f"`backbone_path` cannot apply: {spec.name} finds its own weights.")
+    return make()

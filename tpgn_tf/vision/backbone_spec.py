@@ -12,7 +12,7 @@ class BackboneSpec:
     A photo is squashed to `size` × `size`, and each channel is scaled to (x / 255 - mean) / std.
 
     Attributes:
-      name: A built-in backbone, a TensorFlow Hub handle, a SavedModel's folder, or "external" for
+      name: A named backbone, a TensorFlow Hub handle, a SavedModel's folder, or "external" for
         features that the user computed elsewhere.
       revision: The commit of the published weights, or a digest of local ones.
     """
@@ -29,5 +29,7 @@ class BackboneSpec:
         object.__setattr__(self, "std", tuple(self.std))
 
     def __str__(self) -> str:
-        details = [self.revision[:8]] * bool(self.revision) + [f"{self.size} pixels"]
-        return self.name if self.name == EXTERNAL else f"{self.name} ({', '.join(details)})"
+        if self.name == EXTERNAL:
+            return self.name
+        revision = f"{self.revision[:8]}, " if self.revision else ""
+        return f"{self.name} ({revision}{self.size} pixels)"

@@ -18,24 +18,36 @@ import tensorflow as tf
 
 from tpgn_tf.errors import TpgnError
 from tpgn_tf.io import progress
+from tpgn_tf.vision.catalogue import saved_model_digest
 
+_DIGEST_LENGTH = 40
 _STALE_SECONDS = 30
 
 
 class HubBackbone(keras.layers.Layer):
-    """Maps pixels in [0, 1] to a feature vector. Keras 3 rejects `hub.KerasLayer` itself."""
+    """Maps pixels in [0, 1] to a feature vector. Keras 3 rejects `hub.KerasLayer` itself.
 
-    def __init__(self, handle: str) -> None:
+    Args:
+      revision: If it is a SavedModel's digest, no other SavedModel is accepted.
+    """
+
+    def __init__(self, handle: str, revision: str = "") -> None:
         super().__init__(trainable=False)
         try:
             hub = _import_hub()
             _wait_for_other_downloads(handle)
-            self.module = hub.load(handle)
+            folder = hub.resolve(handle)
+            self.module = hub.load(folder)
         except Exception as error:  # The hub passes on whatever its downloader or loader raised.
             raise TpgnError(
                 f"The backbone {handle} could not be loaded ({str(error).strip()[:200]}). Unpack "
                 "its SavedModel into a folder, and point at that with `backbone_path=DIR`."
             ) from None
+        if len(revision) == _DIGEST_LENGTH and saved_model_digest(Path(folder)) != revision:
+            raise TpgnError(
+                f"{handle}: not the SavedModel that made this model's features. Point "
+                "`backbone_path` at the original, or prepare and train again."
+            )
         self.handle = handle
         self.built = True
 

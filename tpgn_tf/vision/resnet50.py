@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from keras import ops
 
-from tpgn_tf.vision.weights import FrozenLayer
+from tpgn_tf.vision.frozen_layer import FrozenLayer
 
 _BLOCKS_PER_STAGE = (3, 4, 6, 3)
 _BATCH_NORM_EPSILON = 1e-5
