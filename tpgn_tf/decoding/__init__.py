@@ -1,1 +1,1 @@
-"""Searches for the best captions, through the `Captioner` interface alone. Internal."""
+"""Searches for captions, and the logits processors that constrain them."""

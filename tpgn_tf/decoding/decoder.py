@@ -1,18 +1,18 @@
 """Runs a search over a captioner, in batches, and turns its actions into captions."""
 
-import functools
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
-from tpgn_tf.decoding.beam_search import BeamSearch
-from tpgn_tf.decoding.diverse_beam_search import DiverseBeamSearch
+from tpgn_tf.decoding.base import LogitsProcessor, as_processor
+from tpgn_tf.decoding.beam_search import BeamSearch, DiverseBeamSearch
+from tpgn_tf.decoding.compiling import Compiled, arrays_of, with_arrays
 from tpgn_tf.decoding.options import DecodingOptions
-from tpgn_tf.decoding.prefix import Prefixed
+from tpgn_tf.decoding.processors import Ban, NoRepeats, Photos, Prefix, Require
 from tpgn_tf.decoding.sampling import Sampling
-from tpgn_tf.decoding.search import NEVER, Hypotheses
+from tpgn_tf.decoding.search import NEVER, Hypotheses, Search
 from tpgn_tf.errors import TpgnError, UsageError
 from tpgn_tf.models.base import Captioner, Edit
 from tpgn_tf.models.config import MAX_BEAM_SIZE
@@ -26,7 +26,8 @@ _ROWS_PER_BATCH = 512  # Enough for large matrix products, and few enough for an
 class Decoder:
     """Decodes with one model. It follows the weights as they train.
 
-    A search is compiled once, whatever the seed, the prefix and the options that it does not read.
+    A search is compiled once for its sizes (`beam_size`, `groups` and `max_length`) and its kinds
+    of processor. The other options are inputs of the graph.
 
     Args:
       edit: Changes the model's values at each step. Nothing is then compiled.
@@ -35,14 +36,35 @@ class Decoder:
     def __init__(self, model: Captioner, edit: Edit | None = None) -> None:
         self.model = model
         self._generator: Any = model.edited(edit) if edit else model
-        self._compiled = functools.lru_cache(8)(self._compile)
+        signature = tf.TensorSpec([None, model.spec.feature_width]), tf.TensorSpec([], tf.int32)
+        self._compiled = Compiled(self._run, signature)
 
-    def search(self, features: Any, options: DecodingOptions, draws: Any = None) -> Hypotheses:
-        """Decodes features [rows, width]. Sampling takes uniform `draws` [rows, max_actions]."""
-        prefix = options.prefix_ids(self.model.spec)
-        compiled = self._compiled(self._search_for(options), options.max_length, bool(prefix))
-        draws = tf.zeros([0, 0]) if draws is None else draws
-        return compiled(features, draws, tf.constant(prefix, tf.int32))
+    def search(
+        self,
+        features: Any,
+        options: DecodingOptions,
+        draws: Any = None,
+        processors: Sequence[LogitsProcessor] = (),
+    ) -> Hypotheses:
+        """Decodes features [photos, width], eagerly or as part of a graph.
+
+        Args:
+          draws: For sampling: uniform numbers, [photos × samples, max_actions].
+          processors: More than those of the options. With `allow_repeats` alone, there are none.
+        """
+        return self._search(features, options, draws, [*self.processors(options), *processors], 0)
+
+    def processors(self, options: DecodingOptions) -> list[LogitsProcessor]:
+        """Those that the options ask for."""
+        prefix, ban, require = options.word_ids(self.model.spec)
+        found: list[LogitsProcessor] = [] if options.allow_repeats else [NoRepeats()]
+        if prefix:
+            found.append(Prefix(np.array([prefix])))
+        if ban:
+            found.append(Ban(_padded(ban)[None]))
+        if require:
+            found.append(Require(_padded(require)[None]))
+        return found + list(map(as_processor, options.processors))
 
     def confidence(self, features: Any, found: Hypotheses) -> tf.Tensor:
         """[photos, candidates], from each candidate's log-probability for one action."""
@@ -55,65 +77,93 @@ class Decoder:
         return [captions[0] for captions in self.n_best(features, options, 1)]
 
     def n_best(
-        self, features: np.ndarray, options: DecodingOptions, n: int, first_photo: int = 0
+        self,
+        features: np.ndarray,
+        options: DecodingOptions,
+        n: int,
+        first_photo: int = 0,
+        processors: Sequence[LogitsProcessor] = (),
+    ) -> list[list[Caption]]:
+        """As `candidates`, but a photo without any is an error."""
+        results = self.candidates(features, options, n, first_photo, processors)
+        if not all(results):
+            raise no_caption(options)
+        return results
+
+    def candidates(
+        self,
+        features: np.ndarray,
+        options: DecodingOptions,
+        n: int,
+        first_photo: int = 0,
+        processors: Sequence[LogitsProcessor] = (),
     ) -> list[list[Caption]]:
         """Up to n captions for each row of features: the best of the beam, or n samples.
 
         Args:
           first_photo: The first row's place in the whole job. Samples are seeded by that place.
+          processors: As for `search`. Their arrays may have an entry for each row of features.
         """
         limit = options.beam_size if options.has_beam else MAX_BEAM_SIZE
         if not 1 <= n <= limit:
             fix = " Raise `beam_size` for more." if options.has_beam else ""
             raise UsageError(f"`n_best` is {n}. It must be from 1 to {limit}.{fix}")
-        size = _ROWS_PER_BATCH // (options.beam_size if options.has_beam else n)
+        processors = [
+            with_arrays(p, arrays_of(p)) for p in (*self.processors(options), *processors)
+        ]
+        banks = 1 + sum(
+            p.ids.shape[1] * p.ids.shape[2] for p in processors if isinstance(p, Require)
+        )
+        size = max(1, _ROWS_PER_BATCH // (options.beam_size if options.has_beam else n) // banks)
         results = []
         for start in range(0, len(features), size):
             batch = np.asarray(features[start : start + size], np.float32)
-            found = self._hypotheses(batch, options, n, first_photo + start)
+            draws = self._draws(options, first_photo + start, len(batch), n)
+            found = self._search(batch, options, draws, processors, start)
             arrays = [np.asarray(a)[:, :n] for a in (*found, self.confidence(batch, found))]
             for photo in zip(*arrays, strict=True):
                 candidates = zip(*photo, strict=True)
                 results.append([self._caption(*c) for c in candidates if c[1] > NEVER])
-        if not all(results):
-            raise TpgnError("The model's scores are not finite. Check its features and weights.")
         return results
 
-    def _search_for(self, options: DecodingOptions) -> BeamSearch | Sampling:
-        if options.decoder == "beam":
-            return BeamSearch(options.beam_size, options.length_penalty)
-        if options.decoder == "diverse_beam":
-            groups = options.groups or options.beam_size
-            each = options.beam_size // groups
-            return DiverseBeamSearch(each, options.length_penalty, groups, options.diversity)
-        if options.decoder == "top5_grammar":
-            return Sampling(options.temperature, 5, len(self.model.spec.vocabulary))
-        return Sampling(options.temperature, options.top_k)
-
-    def _compile(self, search: BeamSearch | Sampling, max_length: int, has_prefix: bool) -> Any:
-        def run(features: Any, draws: Any, prefix: Any) -> Hypotheses:
-            generator, state = self._generator, self._generator.start(features, max_length)
-            if has_prefix:
-                generator = Prefixed(generator, prefix)
-                state = generator.start(state)
-            return search(generator, state, self.model.max_actions(max_length), draws)
-
-        if self._generator is not self.model:
-            return run
-        shapes = [None, self.model.spec.feature_width], [None, None]
-        signature = [*map(tf.TensorSpec, shapes), tf.TensorSpec([None], tf.int32)]
-        return tf.function(run, signature, autograph=False)
-
-    def _hypotheses(
-        self, features: np.ndarray, options: DecodingOptions, n: int, first: int
-    ) -> Hypotheses:
+    def _draws(self, options: DecodingOptions, first: int, photos: int, n: int) -> Any:
         if options.has_beam:
-            return self.search(features, options)
-        steps = self.model.max_actions(options.max_length)
-        seeds = ([options.seed, first + index] for index in range(len(features)))
-        draws = [np.random.default_rng(seed).random((n, steps), np.float32) for seed in seeds]
-        actions, log_probs = self.search(features.repeat(n, axis=0), options, np.concatenate(draws))
-        return Hypotheses(tf.reshape(actions, [-1, n, steps]), tf.reshape(log_probs, [-1, n]))
+            return None
+        shape = n, self.model.max_actions(options.max_length)
+        seeds = ([options.seed, first + index] for index in range(photos))
+        return np.concatenate([np.random.default_rng(s).random(shape, np.float32) for s in seeds])
+
+    def _search(
+        self, features: Any, options: DecodingOptions, draws: Any, processors: Any, first: int
+    ) -> Hypotheses:
+        objects = [self._search_for(options, draws), *processors]
+        if self._generator is self.model:
+            return self._compiled(objects, features, np.int32(first))
+        return self._run([with_arrays(o, arrays_of(o)) for o in objects], features, first)
+
+    def _run(self, objects: Sequence[Any], features: Any, first: Any) -> Hypotheses:
+        search, *processors = objects
+        return search(self._generator, Photos(self.model, features, first), processors)
+
+    def _search_for(self, options: DecodingOptions, draws: Any) -> Search:
+        length, penalty = options.max_length, np.float32(options.length_penalty)
+        if options.decoder == "beam":
+            return BeamSearch(length, options.beam_size, penalty)
+        if options.decoder == "diverse_beam":
+            groups, diversity = options.groups or options.beam_size, np.float32(options.diversity)
+            return DiverseBeamSearch(
+                length, options.beam_size // groups, penalty, groups, diversity
+            )
+        top_k, greedy_below = min(options.top_k, 2**31 - 1), 0
+        if options.decoder == "top5_grammar":
+            top_k, greedy_below = 5, len(self.model.spec.vocabulary)
+        return Sampling(
+            length,
+            draws=draws,
+            temperature=np.float32(options.temperature),
+            top_k=np.int32(top_k),
+            greedy_below=greedy_below,
+        )
 
     def _caption(self, padded: np.ndarray, log_prob: float, confidence: float) -> Caption:
         tokens = self.model.spec.vocabulary.tokens
@@ -122,3 +172,18 @@ class Decoder:
         tree = self.model.tree(actions)
         brackets = str(tree) if tree else None
         return Caption(detokenize(words), float(log_prob), words, brackets, float(confidence))
+
+
+def no_caption(options: DecodingOptions) -> TpgnError:
+    """The error for a photo whose search found nothing."""
+    if names := options.constraints():
+        return TpgnError(
+            f"The search found no caption that meets {' and '.join(f'`{n}`' for n in names)}. "
+            "Ask for less, or search with a larger `beam_size`."
+        )
+    return TpgnError("The model's scores are not finite. Check its features and weights.")
+
+
+def _padded(phrases: Sequence[Sequence[int]]) -> np.ndarray:
+    width = max(map(len, phrases))
+    return np.array([[*phrase, *[0] * (width - len(phrase))] for phrase in phrases])
