@@ -1,45 +1,33 @@
-"""Measures training, beam search and the backbones on this machine, in a few minutes.
+"""Runs the benchmark that its first argument names, or else `models`."""
 
-    tpgn benchmark --data_dir=DIR [--json]
+import runpy
+import sys
 
-TPGN is timed beside its literal d²×d² form and a CNN-LSTM on the stock Keras LSTM, and beside
-PyTorch if that is installed. Each figure is a median, with its range. Run nothing else meanwhile.
-"""
-
-import json
-from pathlib import Path
-
-from tpgn_tf.data.dataset import Dataset
-from tpgn_tf.experiments import command, flags
-from tpgn_tf.experiments.benchmarks import suite
-from tpgn_tf.vision import catalogue
-
-_DATA_DIR = flags.data_dir()
-_JSON = flags.json_output("one object")
-_REPEATS = flags.DEFINE_integer("repeats", 3, "Timed runs of each measurement.", 1, 100)
-_D = flags.DEFINE_integer("d", 25, "The side of TPGN's Ŝ.", 2, 64)
-_BACKBONES = flags.DEFINE_list(
-    "backbones", list(catalogue.BUILT_IN), "Which to time. One that cannot be had is skipped."
-)
+BENCHMARKS = {
+    "models": "Training, beam search and the backbones, beside their peers (the default)",
+    "cold_start": "Captioning one photo in a new process",
+    "coco_size": "Preparing and training on as much data as COCO has",
+    "serving": "The speed and memory of `tpgn serve`",
+    "captcha_load": "The CAPTCHA's server under load",
+    "fine_tuning": "What the fine_tune preset learns, and what it keeps",
+    "confidence": "How well a model's confidence sorts its captions",
+}
 
 
-def main(_: list[str]) -> None:
-    command.need(_DATA_DIR)
-    Dataset.open(Path(_DATA_DIR.value))
-    report = suite.run(Path(_DATA_DIR.value), _BACKBONES.value, _REPEATS.value, _D.value)
-    if _JSON.value:
-        print(json.dumps(report))
+def main() -> None:
+    first = sys.argv[1] if len(sys.argv) > 1 else "--help"
+    if first in ("--help", "-h"):
+        print("Usage: tpgn benchmark [NAME] [--flag=value …]\n\nBenchmarks:")
+        print(*(f"  {name:14}{summary}" for name, summary in BENCHMARKS.items()), sep="\n")
+        print("\n`tpgn benchmark NAME --help` lists its flags. Run nothing else meanwhile.")
         return
-    for figure, ranges in report["spread"].items():
-        for index, (name, (low, high)) in enumerate(ranges.items()):
-            title = "" if index else figure
-            print(f"{title:36}{name:25}{report[figure][name]:9.1f}  ({low:.1f} to {high:.1f})")
-    print(f"{'share_of_matmul':61}{report['share_of_matmul']:9.0%}")
-    for index, (name, megabytes) in enumerate(report["peak_memory_mb"].items()):
-        print(f"{'' if index else 'peak_memory_mb':36}{name:25}{megabytes:9.0f}")
-    for name, reason in report["skipped"].items():
-        print(f"Skipped {name}: {reason}")
+    name = "models" if first.startswith("-") else sys.argv.pop(1)
+    if name not in BENCHMARKS:
+        known = ", ".join(BENCHMARKS)
+        print(f"tpgn benchmark: there is no {name!r}. Name one of {known}.", file=sys.stderr)
+        sys.exit(2)
+    runpy.run_module(f"tpgn_tf.experiments.benchmarks.{name}", run_name="__main__", alter_sys=True)
 
 
 if __name__ == "__main__":
-    command.run(main)
+    main()

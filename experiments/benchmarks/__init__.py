@@ -1,1 +1,1 @@
-"""The measurements of `tpgn benchmark`. Internal."""
+"""The benchmarks of `tpgn benchmark`, one module each, and what they share. Internal."""

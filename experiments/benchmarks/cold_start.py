@@ -1,30 +1,41 @@
-"""Times `tpgn caption PHOTO` and `tpgn --help` from a cold start, beside importing TensorFlow.
+"""Times `tpgn caption` of one photo in a new process, beside importing TensorFlow.
 
-python -m tpgn_tf.experiments.benchmarks.cold_start PHOTO
+tpgn benchmark cold_start [--model=M] PHOTO
 """
 
-import statistics
+import functools
 import subprocess
 import sys
-import time
 
-TPGN = ["-m", "tpgn_tf.experiments.dispatcher"]
-REPEATS = 5
+from tpgn_tf.errors import TpgnError
+from tpgn_tf.experiments import command, flags
+from tpgn_tf.experiments.benchmarks import timing
+
+_MODEL = flags.model()
+_REPEATS = flags.DEFINE_integer("repeats", 5, "Timed runs of each command.", 1, 100)
 
 
-def seconds(arguments: list[str]) -> float:
-    start = time.perf_counter()
-    subprocess.run([sys.executable, *arguments], check=True, capture_output=True)
-    return time.perf_counter() - start
+def main(photos: list[str]) -> None:
+    if len(photos) != 1:
+        raise flags.Error("Name one photo")
+    programs = {
+        "import tensorflow, keras": [sys.executable, "-c", "import tensorflow, keras"],
+        "tpgn caption": [*timing.TPGN, "caption", f"--model={_MODEL.value}", "--", *photos],
+        "tpgn --help": [*timing.TPGN, "--help"],
+    }
+    runs = {name: functools.partial(_seconds, program) for name, program in programs.items()}
+    for name, spread in timing.alternate(runs, _REPEATS.value).items():
+        print(f"{name:26}{spread} s")
+
+
+def _seconds(program: list[str]) -> float:
+    def run() -> None:
+        result = subprocess.run(program, capture_output=True, text=True, check=False)
+        if result.returncode:
+            raise TpgnError(result.stderr.strip().rpartition("\n")[2])
+
+    return timing.seconds(run)
 
 
 if __name__ == "__main__":
-    commands = {
-        "import tensorflow, keras": ["-c", "import tensorflow, keras"],
-        "tpgn caption": [*TPGN, "caption", *sys.argv[1:]],
-        "tpgn --help": [*TPGN, "--help"],
-    }
-    seconds(commands["tpgn caption"])  # Fills the caches.
-    rounds = [[seconds(arguments) for arguments in commands.values()] for _ in range(REPEATS)]
-    for name, times in zip(commands, zip(*rounds, strict=True), strict=True):
-        print(f"{name:26}{statistics.median(times):6.2f} s  ({min(times):.2f} to {max(times):.2f})")
+    command.run(main, takes_arguments=True)

@@ -1,16 +1,17 @@
 """Measures the `fine_tune` preset, for the tables of docs/your_photos.md.
 
-    python -m tpgn_tf.experiments.benchmarks.fine_tuning words COCO_DATA_DIR WORK_DIR [--split=val]
-    python -m tpgn_tf.experiments.benchmarks.fine_tuning sizes FLICKR_DIR WORK_DIR [--split=val]
+    tpgn benchmark fine_tuning words --data_dir=COCO [--split=val] [--train_flag=--epochs=6]
+    tpgn benchmark fine_tuning sizes --data_dir=FLICKR8K
 
-The data is prepared with `--backbone=siglip`, and its features serve every small data set here.
-Further flags go to `tpgn train`.
+`words` teaches a new word with 100 photos, and `sizes` compares with training from nothing. The
+data is prepared with SigLIP, and its features serve every small data set here.
 """
 
-import argparse
 import json
 import re
+import shutil
 import subprocess
+import tempfile
 import time
 from pathlib import Path
 
@@ -19,8 +20,16 @@ import numpy as np
 import tpgn_tf
 from tpgn_tf.data.dataset import Dataset, Photo
 from tpgn_tf.evaluation import scoring
+from tpgn_tf.experiments import command, flags
+from tpgn_tf.experiments.benchmarks import timing
+from tpgn_tf.saved_models import DEFAULT_MODEL
 
-PARENT = "coco_tpgn_siglip"
+_DATA_DIR = flags.data_dir()
+_SPLIT = flags.DEFINE_enum("split", "test", ["val", "test"], "Which photos to score.")
+_TRAIN_FLAGS = flags.DEFINE_multi_string(
+    "train_flag", [], "A flag that overrides the preset. May be repeated."
+)
+
 # Each new word, what it replaces in people's captions, and how many of the 100 photos show that.
 WORDS = {
     "twiga": (r"\bgiraffes?\b", 15),
@@ -36,7 +45,7 @@ def prepare(source: Dataset, captions: list[tuple[Photo, list[str]]], folder: Pa
     """Prepares these captions with the defaults, as a user would, but computes no feature again."""
     folder.mkdir(parents=True)
     for file in source.folder.glob("features.*"):
-        (folder / file.name).write_bytes(file.read_bytes())
+        shutil.copy(file, folder)
     records = [{"image": photo.name, "caption": texts} for photo, texts in captions]
     (folder / "captions.json").write_text(json.dumps(records))
     images = Path(captions[0][0].path or "").parent
@@ -44,14 +53,18 @@ def prepare(source: Dataset, captions: list[tuple[Photo, list[str]]], folder: Pa
     return folder
 
 
-def train(data: Path, run: Path, *flags: str) -> dict[str, float]:
-    began, command = time.monotonic(), ["tpgn", "train", f"--data_dir={data}", f"--run_dir={run}"]
-    best = subprocess.run([*command, *flags], check=True, stdout=subprocess.PIPE).stdout
-    return json.loads(best) | {"seconds": time.monotonic() - began}
+def train(data: Path, run: Path, *settings: str) -> dict[str, float]:
+    """In a process of its own, so that the time is that of the whole command."""
+    began, paths = time.monotonic(), [f"--data_dir={data}", f"--run_dir={run}"]
+    result = subprocess.run([*timing.TPGN, "train", *paths, *settings], stdout=subprocess.PIPE)
+    if result.returncode:
+        raise tpgn_tf.TpgnError("Training failed. Fix what it says above.")
+    return json.loads(result.stdout) | {"seconds": time.monotonic() - began}
 
 
-def fine_tune(data: Path, flags: list[str]) -> dict[str, float]:
-    return train(data, data / "run", "--preset=fine_tune", f"--init_from={PARENT}", *flags)
+def fine_tune(data: Path) -> dict[str, float]:
+    start = ["--preset=fine_tune", f"--init_from={DEFAULT_MODEL}"]
+    return train(data, data / "run", *start, *_TRAIN_FLAGS.value)
 
 
 def captions_of(model: str | Path, source: Dataset, photos: list[Photo]) -> list[str]:
@@ -62,7 +75,7 @@ def cider(captions: list[str], photos: list[Photo]) -> float:
     return scoring.score(captions, [photo.captions for photo in photos]).values["CIDEr"]
 
 
-def words(source: Dataset, work: Path, split: str, flags: list[str]) -> None:
+def words(source: Dataset, work: Path, split: str) -> None:
     """The user's other photos come from the held-out split that is not scored."""
     print("| Word | Photos of the kind | Unseen ones | Others | Their CIDEr | Epoch | Seconds |")
     for word, (pattern, count) in WORDS.items():
@@ -77,10 +90,13 @@ def words(source: Dataset, work: Path, split: str, flags: list[str]) -> None:
         own = [(p, [kind.sub(word, next(filter(kind.search, p.captions)))]) for p in alike[:count]]
         chosen = random.permutation(len(spare))[: 100 - len(own)]
         own += [(spare[index], spare[index].captions[:1]) for index in chosen]
-        best = fine_tune(data := prepare(source, own, work / word), flags)
+        best = fine_tune(data := prepare(source, own, work / word))
         said = [captions_of(data / "run", source, photos) for photos in (unseen, others)]
         hits, false = (np.mean([word in text.split() for text in texts]) for texts in said)
-        before, after = cider(captions_of(PARENT, source, others), others), cider(said[1], others)
+        before, after = (
+            cider(captions_of(DEFAULT_MODEL, source, others), others),
+            cider(said[1], others),
+        )
         print(
             f"| {word} | {count} | {hits:.0%} of {len(unseen)} | {false:.1%} of {len(others)} | "
             f"{before:.3f} → {after:.3f} | {best['epoch']} | {best['seconds']:.0f} |",
@@ -88,13 +104,13 @@ def words(source: Dataset, work: Path, split: str, flags: list[str]) -> None:
         )
 
 
-def sizes(source: Dataset, work: Path, split: str, flags: list[str]) -> None:
+def sizes(source: Dataset, work: Path, split: str) -> None:
     scored = source.split(split)
-    print(f"{PARENT}: {cider(captions_of(PARENT, source, scored), scored):.3f}")
+    print(f"{DEFAULT_MODEL}: {cider(captions_of(DEFAULT_MODEL, source, scored), scored):.3f}")
     print("| Photos | Fine-tuned | Seconds | From nothing | Its rate |")
     for size in SIZES:
         own = [(photo, photo.captions) for photo in source.split("train")[:size]]
-        best = fine_tune(data := prepare(source, own, work / str(size)), flags)
+        best = fine_tune(data := prepare(source, own, work / str(size)))
         fresh = ["--batch_size=32", "--epochs=12", "--patience=2", "--length_penalty=0.7"]
         trials = {
             rate: train(data, data / str(rate), *fresh, f"--learning_rate={rate}")["cider"]
@@ -109,12 +125,14 @@ def sizes(source: Dataset, work: Path, split: str, flags: list[str]) -> None:
         )
 
 
+def main(arguments: list[str]) -> None:
+    if arguments not in (["words"], ["sizes"]):
+        raise flags.Error("Name the table: words or sizes")
+    command.need(_DATA_DIR)
+    source, table = Dataset.open(Path(_DATA_DIR.value)), words if "words" in arguments else sizes
+    with tempfile.TemporaryDirectory() as work:
+        table(source, Path(work), _SPLIT.value)
+
+
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("table", choices=["words", "sizes"])
-    parser.add_argument("data_dir", type=Path)
-    parser.add_argument("work_dir", type=Path)
-    parser.add_argument("--split", choices=["val", "test"], default="test")
-    given, further = parser.parse_known_args()
-    table = words if given.table == "words" else sizes
-    table(Dataset.open(given.data_dir), given.work_dir, given.split, further)
+    command.run(main, takes_arguments=True)

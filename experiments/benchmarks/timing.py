@@ -1,36 +1,64 @@
-"""Repeated timings, the batches that they are of, and the peak memory of a process."""
+"""Repeated timings, and processes of their own for measurements that must share nothing."""
 
+import concurrent.futures
+import contextlib
+import functools
+import multiprocessing
 import statistics
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from tpgn_tf.data import order
+from tpgn_tf.errors import TpgnError
+from tpgn_tf.io import progress
 
-SAMPLE_PHOTOS = 2000
-
-# Some work, and how many captions or photos it is.
-Job = tuple[Callable[[], object], float]
-
-
-def rate(work: Callable[[], object], amount: float, repeats: int) -> dict[str, float]:
-    """`amount` a second: the median and the range of `repeats` runs, after one to warm up."""
-    return alternate([lambda: once(work, amount)], repeats)[0]
+TPGN = (sys.executable, "-m", "tpgn_tf.experiments.dispatcher")
+SAMPLE_PHOTOS = 2000  # Training is timed on the captions of this many.
 
 
-def once(work: Callable[[], object], amount: float) -> float:
+class Job(NamedTuple):
+    """Some work, and how many captions or photos it is."""
+
+    work: Callable[[], object]
+    amount: float
+
+    def per_second(self) -> float:
+        return self.amount / seconds(self.work)
+
+
+class Spread(NamedTuple):
+    """The median and the range of repeated measurements."""
+
+    median: float
+    low: float
+    high: float
+
+    @classmethod
+    def of(cls, values: Sequence[float]) -> "Spread":
+        return cls(statistics.median(values), min(values), max(values))
+
+    def __str__(self) -> str:
+        return f"{self.median:9.2f}  ({self.low:.2f} to {self.high:.2f})"
+
+
+def seconds(work: Callable[[], object]) -> float:
     start = time.perf_counter()
     work()
-    return amount / (time.perf_counter() - start)
+    return time.perf_counter() - start
 
 
-def alternate(runs: Sequence[Callable[[], float]], repeats: int) -> list[dict[str, float]]:
-    """The same for runs that each give a rate. They take turns, so each meets the same machine."""
-    rounds = [[run() for run in runs] for _ in range(repeats + 1)][1:]
-    each = zip(*rounds, strict=True)
-    return [{"median": statistics.median(r), "min": min(r), "max": max(r)} for r in each]
+def alternate(runs: Mapping[str, Callable[[], float]], repeats: int) -> dict[str, Spread]:
+    """Repeats each run, after one to warm up. They take turns, since a machine's speed drifts."""
+    rounds = [[run() for run in runs.values()] for _ in range(repeats + 1)][1:]
+    return dict(zip(runs, map(Spread.of, zip(*rounds, strict=True)), strict=True))
+
+
+def rate(job: Job, repeats: int) -> Spread:
+    return alternate({"": job.per_second}, repeats)[""]
 
 
 def spread_batches(lengths: np.ndarray, batch_size: int, count: int) -> list[np.ndarray]:
@@ -41,8 +69,51 @@ def spread_batches(lengths: np.ndarray, batch_size: int, count: int) -> list[np.
     return [epoch[int((index + 0.5) / count * len(epoch))] for index in range(count)]
 
 
-def peak_megabytes() -> float:
-    """The most memory that this process has held."""
+def isolated(title: str, function: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
+    """Calls a function in a new process, and gives its result and its peak memory in MB."""
+    with _processes(title, 1) as [call]:
+        return call(function, *arguments), call(_peak_megabytes)
+
+
+def isolated_rates(
+    title: str, jobs: Mapping[str, tuple[Any, ...]], repeats: int
+) -> dict[str, Spread]:
+    """Alternates jobs, each in its process. A job is given as a function and its arguments."""
+    with _processes(title, len(jobs)) as calls:
+        pairs = zip(jobs.items(), calls, strict=True)
+        runs = {name: functools.partial(call, _per_second, *job) for (name, job), call in pairs}
+        return alternate(runs, repeats)
+
+
+@contextlib.contextmanager
+def _processes(title: str, count: int) -> Iterator[list[Callable[..., Any]]]:
+    progress.say(f"Measuring {title}.")
+    with contextlib.ExitStack() as stack:
+
+        def start() -> Callable[..., Any]:
+            pool = concurrent.futures.ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+            stack.enter_context(pool)
+            return lambda *call: pool.submit(*call).result()
+
+        try:
+            yield [start() for _ in range(count)]
+        except concurrent.futures.BrokenExecutor:
+            raise TpgnError(
+                f"The process that measured {title} died, most likely for want of memory. "
+                "Free some, or measure a smaller model."
+            ) from None
+
+
+@functools.cache
+def _job(make: Callable[..., Job], *arguments: Any) -> Job:
+    return make(*arguments)
+
+
+def _per_second(*job: Any) -> float:
+    return _job(*job).per_second()
+
+
+def _peak_megabytes() -> float:
     if sys.platform == "win32":
         import psutil
 

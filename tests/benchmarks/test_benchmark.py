@@ -1,8 +1,12 @@
+import importlib.util
+import itertools
 import json
 
 import pytest
 
-from tpgn_tf.experiments.benchmarks.measurements import step_flops
+from tpgn_tf.experiments.benchmark import BENCHMARKS
+from tpgn_tf.experiments.benchmarks import timing
+from tpgn_tf.experiments.benchmarks.tensorflow_jobs import step_flops
 
 
 def test_useful_operations_at_the_papers_size():
@@ -28,3 +32,16 @@ def test_the_report_has_every_figure_and_skips_a_backbone_that_it_cannot_get(dat
     assert (
         "--backbone_path" in report["skipped"]["siglip"] and report["peak_memory_mb"]["tpgn"] > 100
     )
+
+
+def test_every_listed_benchmark_exists_and_another_name_is_refused(tpgn):
+    for name in BENCHMARKS:
+        assert importlib.util.find_spec(f"tpgn_tf.experiments.benchmarks.{name}")
+    assert "--repeats" in tpgn("benchmark", "cold_start", "--help").stdout
+    assert "there is no 'nope'. Name one of models" in tpgn("benchmark", "nope", status=2).stderr
+
+
+def test_runs_take_turns_and_the_first_round_only_warms_up():
+    ticks = itertools.count()
+    found = timing.alternate({"a": ticks.__next__, "b": ticks.__next__}, repeats=3)
+    assert found == {"a": (4, 2, 6), "b": (5, 3, 7)}

@@ -48,7 +48,7 @@ def lstm(data_dir: Path) -> Job:
             nn.utils.clip_grad_norm_(weights, TrainConfig.clip_norm)
             optimizer.step()
 
-    return work, sum(map(len, batches))
+    return Job(work, sum(map(len, batches)))
 
 
 class _Layer(nn.Module):
@@ -68,7 +68,7 @@ class _Layer(nn.Module):
 
 def precisions() -> list[str]:
     """Without the processor's help, bfloat16 would take many minutes."""
-    return ["float32", *["bfloat16"] * torch.ops.mkldnn._is_mkldnn_bf16_supported()]
+    return ["float32", "bfloat16"] if torch.ops.mkldnn._is_mkldnn_bf16_supported() else ["float32"]
 
 
 def siglip(precision: str) -> Job:
@@ -82,4 +82,4 @@ def siglip(precision: str) -> Job:
     def work() -> None:
         layers(patches(pixels).flatten(2).mT.contiguous())
 
-    return work, _PHOTOS
+    return Job(work, _PHOTOS)
