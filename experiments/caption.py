@@ -2,29 +2,40 @@
 
     tpgn caption [--model=M… | --server=URL] PHOTO_OR_DIR…
 
-Prints each photo's path, a tab and its caption. A photo that cannot be read is named on stderr;
-the others are still done, and the exit status is 1.
+Prints each photo's path, a tab and its caption. A photo or folder that cannot be read is named on
+stderr; the others are still done, and the exit status is 1.
+
+A file of --output or --html that exists is continued. Only --overwrite replaces anything.
 """
 
+import contextlib
+import functools
+import hashlib
 import itertools
 import json
-import re
-from collections.abc import Callable, Iterable, Iterator
+import os
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from tpgn_tf import Caption, TpgnError, runtime
+from tpgn_tf import Caption, TpgnError, runtime, saved_models
 from tpgn_tf.data.features.feature_file import open_features
-from tpgn_tf.decoding.options import DecodingOptions
+from tpgn_tf.decoding.options import FROM_MODEL, DecodingOptions
 from tpgn_tf.experiments import command, flags
 from tpgn_tf.grammar.brackets import parse_tree
 from tpgn_tf.grammar.drawing import draw_text
-from tpgn_tf.inspection import gallery
-from tpgn_tf.io import outputs, progress
+from tpgn_tf.inspection.gallery import Gallery
+from tpgn_tf.io import files, outputs, progress
 from tpgn_tf.models.config import MAX_BEAM_SIZE
-from tpgn_tf.vision.photo_reader import find_photos
+from tpgn_tf.vision.photo_reader import find_photos, has_extension
 from tpgn_tf.writers import caption_files
-from tpgn_tf.writers.saving import Saving
+from tpgn_tf.writers.output import Output, Unsaved
+from tpgn_tf.writers.rows import COLUMNS, Row, Source, captions_of, options_text, rows_of
+from tpgn_tf.writers.sidecars import Sidecars
+
+if TYPE_CHECKING:
+    from tpgn_tf.api.pipeline import Pipeline
+    from tpgn_tf.inspection.writing import Writing
 
 _MODEL = flags.ensemble()
 _BACKBONE_PATH = flags.backbone_path()
@@ -32,22 +43,22 @@ flags.precision()
 _DECODING = flags.decoding()
 _N_BEST = flags.DEFINE_integer("n_best", 1, "Captions for each photo.", 1, MAX_BEAM_SIZE)
 _JSON = flags.json_output(
-    "one object a line, with image, caption, log_prob, confidence and any tree"
+    "one object a line, with image, caption, log_prob, confidence, any tree, model and options"
 )
 _MIN_CONFIDENCE = flags.DEFINE_float(
-    "min_confidence", 0, "Withhold the captions whose confidence is lower, and count them.", 0, 1
+    "min_confidence", 0, "Withhold the captions whose confidence is lower.", 0, 1
 )
-_HTML = flags.DEFINE_string("html", None, "Also write a gallery, as one self-contained page.")
+_HTML = flags.DEFINE_string("html", None, "Also add them to a gallery: one self-contained page.")
 _OUTPUT = flags.DEFINE_string(
     "output",
     None,
-    "Also save them as FILE.csv, FILE.jsonl, or COCO results in FILE.json. Stopped and run again, "
-    "it goes on where it was.",
+    "Also save them in FILE.csv, FILE.jsonl, or as COCO results in FILE.json. Rows that are there "
+    "are kept, and only new photos are captioned.",
 )
 _SIDECARS = flags.DEFINE_bool(
-    "sidecars", False, "Also save dog.jpg's caption beside it as dog.txt, unless that is there."
+    "sidecars", False, "Also save dog.jpg's caption as dog.txt, unless it has a caption file."
 )
-_OVERWRITE = flags.DEFINE_bool("overwrite_sidecars", False, "The same, in place of any that is.")
+_OVERWRITE = flags.overwrite("all that --output, --html and --sidecars find, corrections too")
 _TREE = flags.DEFINE_enum(
     "tree", "brackets", ["brackets", "draw", "none"], "How to print an R-RNN's trees."
 )
@@ -65,130 +76,251 @@ _RETRIES = flags.DEFINE_integer(
 )
 
 _MANY_PHOTOS = 1000
-
-# The photos' names; the model, if it is here; and each photo's features and captions.
-Job = tuple[list[str], Any, Iterator[tuple[Any, list[Caption] | TpgnError]]]
+_SENT_TO_A_SERVER = ("pattern", "like", "ban", "require")
 
 
-def main(arguments: list[str]) -> int:
-    photos = _checked(arguments)
-    output, sidecars = flags.optional_path(_OUTPUT), _SIDECARS.value or _OVERWRITE.value
-    saving = Saving(photos, output, sidecars, _OVERWRITE.value, _settings())
-    wanted = photos if _OUTPUT.value or _HTML.value else saving.without_sidecar()
-    earlier = saving.done_before(wanted)
-    new = [photo for photo in wanted if photo not in earlier]
-    job: Job = [], None, iter(())
-    if new or not photos:
-        job = _from_server(new) if _SERVER.value else _from_model(new)
-    names, model, results = job
+class _Result(NamedTuple):
+    captions: list[Caption] | TpgnError
+    features: Any = None
 
-    cards, failed, made, withheld, steps = [], False, 0, 0, _explainer(model)
-    for name, photo in itertools.zip_longest(map(str, wanted or names), wanted):
-        features, result = (None, earlier[photo]) if photo in earlier else next(results)
-        if isinstance(result, TpgnError):
-            progress.say(str(result))
-            cards.append(gallery.Card(name, error=str(result).removeprefix(f"{name}: ")))
-            failed = True
-            continue
-        sure = [caption for caption in result if caption.confidence >= _MIN_CONFIDENCE.value]
-        made, withheld = made + len(result), withheld + len(result) - len(sure)
-        saving.add(name, photo, sure, None if photo in earlier else result)
-        for caption in sure:
-            record = caption_files.record(name, caption)
-            print(json.dumps(record) if _JSON.value else _as_text(name, caption), flush=True)
-        if _HTML.value:
-            written = steps(features, sure[0]) if sure and features is not None else ()
-            cards.append(gallery.Card(name, photo, sure, written))
+
+def main(arguments: list[str]) -> None:
+    _check_flags(arguments)
+    features = _read_features()
+    images = list(features or _find_photos(arguments))
+    captioner = _Server() if _SERVER.value else _Model(features, len(images))
+    with contextlib.ExitStack() as locks:
+        output = _open_output(images, captioner.source, locks)
+        gallery = _open_gallery(images, captioner.source, locks)
+        sidecars = Sidecars(files.paths(images), _OVERWRITE.value) if _SIDECARS.value else None
+        if output:
+            images = _distinct(images, output)
+        elif sidecars and not gallery:
+            images = [image for image in images if Path(image) not in sidecars.kept]
+        _caption(images, captioner, output, gallery, sidecars)
+        for destination in filter(None, [output, gallery]):
+            destination.finish()
+    if sidecars and sidecars.kept:
+        progress.say(f"Photos with a caption file, which was kept: {len(sidecars.kept):,}.")
+
+
+def _caption(
+    images: list[str],
+    captioner: "_Model | _Server",
+    output: Output | None,
+    gallery: Gallery | None,
+    sidecars: Sidecars | None,
+) -> None:
+    """Takes each photo's rows from `output`, or else makes them, and hands them round."""
+    done = {image: rows for image in images if output and (rows := output.rows(image))}
+    if done:
+        progress.say(f"{len(done):,} of the {len(images):,} photos are done already.")
+    new = [image for image in images if image not in done]
+    # A card shows how its caption was written, which takes the photo's features.
+    unseen = dict.fromkeys(i for i in done if gallery and not gallery.shows(i, done[i]))
+    results, features_of_unseen = captioner.results(new), captioner.features(list(unseen))
+    if gallery and (new or unseen):
+        gallery.length_penalty = captioner.ranking_penalty()
+    withheld = 0
+    for image in images:
+        if image in done:
+            rows, features = done[image], next(features_of_unseen) if image in unseen else None
+            kept = captions_of(rows)
+        else:
+            captions, features = next(results)
+            if isinstance(captions, TpgnError):
+                cause = str(captions).removeprefix(f"{image}: ")
+                progress.error(f"{image}: {cause}")
+                if gallery:
+                    gallery.add_error(image, cause)
+                continue
+            if _TREE.present and not captions[0].tree:
+                raise flags.Error("--tree is for an R-RNN, and this model writes no trees")
+            rows = rows_of(image, captions, captioner.source, _MIN_CONFIDENCE.value)
+            kept = [each for each in captions if each.confidence >= _MIN_CONFIDENCE.value]
+            if output:
+                output.add(image, rows)
+        if not kept and rows[0].get("withheld"):
+            progress.say(f"{image}: withheld, as {rows[0]['withheld']}.")
+            withheld += 1
+        if sidecars:
+            sidecars.write(Path(image), [caption.text for caption in kept])
+        if gallery and (image in unseen or image not in done):
+            gallery.add(image, rows, captioner.steps(features, kept[0]) if kept else ())
+        _print(image, rows, kept)
     if _MIN_CONFIDENCE.value:
-        progress.say(f"Withheld {withheld:,} of {made:,} captions, below --min_confidence.")
-    if _HTML.value and made:  # A run that captioned nothing leaves the old page.
-        title = f"Captions by {model.name}" if model else "Captions"
-        gallery.write_gallery(Path(_HTML.value), title, cards, _ranking_penalty(model))
-    saving.finish()
-    return int(failed)
+        progress.say(f"Withheld the captions of {withheld:,} of {len(images):,} photos.")
 
 
-def _checked(arguments: list[str]) -> list[Path]:
-    """Refuses what is wrong before the wait, and gives the photos."""
+class _Model:
+    """Captions in this process. It is loaded only if there is work for it."""
+
+    def __init__(self, features: dict[str, Any], photos: int) -> None:
+        self._features, self._long_job = features, photos >= _MANY_PHOTOS
+        self._options = flags.given(_DECODING)
+        weights = hashlib.sha256()
+        for name in _MODEL.value:
+            weights.update(saved_models.locate(name).read_bytes())
+        model = "+".join(map(saved_models.name_of, _MODEL.value))
+        self.source = _source(model, weights=weights.hexdigest()[:8])
+
+    @functools.cached_property
+    def _pipeline(self) -> "Pipeline":
+        runtime.start_tensorflow(self._long_job)
+        return flags.captioner(_MODEL, _BACKBONE_PATH)
+
+    @functools.cached_property
+    def _writing(self) -> "Writing":
+        from tpgn_tf.inspection.writing import Writing
+
+        return Writing(self._pipeline.keras_model)
+
+    def _search(self) -> DecodingOptions:
+        spec = self._pipeline.keras_model.spec
+        return DecodingOptions.for_n_best(spec, _N_BEST.value, **self._options)
+
+    def features(self, images: Sequence[str]) -> Iterator[Any]:
+        if self._features:
+            yield from map(self._features.get, images)
+        else:
+            yield from self._pipeline.stream_features(images)
+
+    def results(self, images: Sequence[str]) -> Iterator[_Result]:
+        features, again = itertools.tee(self.features(images))
+        captions = self._pipeline.stream_captions(again, _N_BEST.value, **self._options)
+        yield from map(_Result, captions, features)
+
+    def steps(self, features: Any, caption: Caption) -> list[dict[str, Any]]:
+        """A photo that has gone has none, and nor has a correction that the model cannot read."""
+        with contextlib.suppress(TpgnError):
+            if not isinstance(features, TpgnError):
+                return self._writing.steps(features, caption)
+        return []
+
+    def ranking_penalty(self) -> float | None:
+        search = self._search()
+        return search.length_penalty if search.has_beam and _N_BEST.value > 1 else None
+
+
+class _Server:
+    """Asks --server, which tells captions and nothing of how they were written."""
+
+    def __init__(self) -> None:
+        from tpgn_tf.serving.client import Client
+
+        self._client = Client(_SERVER.value or "", _TIMEOUT.value, _RETRIES.value)
+        self.source = _source(self._client.address, version=self._client.version)
+
+    def features(self, images: Sequence[str]) -> Iterator[Any]:
+        return itertools.repeat(None)
+
+    def results(self, images: Sequence[str]) -> Iterator[_Result]:
+        for reply in self._client.stream(map(Path, images), **flags.given(_SENT_TO_A_SERVER)):
+            yield _Result(reply if isinstance(reply, TpgnError) else [reply])
+
+    def steps(self, features: Any, caption: Caption) -> list[dict[str, Any]]:
+        return []
+
+    def ranking_penalty(self) -> float | None:
+        return None
+
+
+def _source(model: str, **identity: str) -> Source:
+    """A flag that is given its default counts as not given."""
+    given = flags.given([*_DECODING, "n_best", "min_confidence"])
+    chosen = {n: v for n, v in given.items() if n in FROM_MODEL or v != flags.FLAGS[n].default}
+    return Source(model, options_text(chosen | {n: v for n, v in identity.items() if v}))
+
+
+def _check_flags(arguments: list[str]) -> None:
     if bool(arguments) == bool(_FEATURES.value):
         raise flags.Error("Name photos or folders to caption, or else give --features")
-    for holder in (_SERVER, _SIDECARS, _OVERWRITE) if _FEATURES.value else ():
-        if holder.value:
-            raise flags.Error(f"--{holder.name} takes photos, not --features")
-    DecodingOptions(**flags.given(_DECODING))
-    photos = find_photos(arguments)
-    if arguments and not photos:
-        raise TpgnError(f"No photos in {', '.join(arguments)}. Name a folder that has some.")
-    if _HTML.value:
-        outputs.require_replaceable(Path(_HTML.value), "html", outputs.PAGE, photos)
-    if _OUTPUT.value:
-        caption_files.require_writable(Path(_OUTPUT.value), _N_BEST.value, photos)
-    return photos
-
-
-def _settings() -> dict[str, Any]:
-    """All that decides the captions. A run folder may have gone on training since."""
-    stored = (
-        Path(name, "model.npz") if Path(name).is_dir() else Path(name) for name in _MODEL.value
-    )
-    trained = [path.stat().st_mtime_ns for path in stored if path.exists()]
-    deciding = [*_DECODING, "n_best", "server", "backbone_path", "precision"]
-    return {"model": _MODEL.value, "trained": trained, **flags.given(deciding)}
-
-
-def _from_model(photos: list[Path]) -> Job:
-    """Of the photos or, if there are none, of --features."""
-    runtime.start_tensorflow(long_job=len(photos) >= _MANY_PHOTOS)
-    model, options = flags.captioner(_MODEL, _BACKBONE_PATH), flags.given(_DECODING)
-    DecodingOptions.for_n_best(model.keras_model.spec, _N_BEST.value, **options)
-    features: Iterable[Any]
-    if photos:
-        names, features = list(map(str, photos)), model.stream_features(photos)
+    if _FEATURES.value:
+        flags.refuse(["server", "sidecars", "backbone_path", "precision"], "is not for --features")
+    if _SERVER.value:
+        fixed = [name for name in _DECODING if name not in _SENT_TO_A_SERVER]
+        fixed += ["n_best", "model", "import", "backbone_path", "precision"]
+        flags.refuse(fixed, "is fixed by the export; leave it out with --server")
     else:
-        with open_features(Path(_FEATURES.value or "")) as file:
-            names, features = list(file.names), list(map(file.read, file.names))
-    features, again = itertools.tee(features)
-    captions = model.stream_captions(again, _N_BEST.value, **options)
-    return names, model, zip(features, captions, strict=True)
+        flags.refuse(["timeout", "retries"], "is for --server")
+    if _JSON.value:
+        flags.refuse(["tree"], "is not for --json, which has the tree in brackets")
+    if not (_OUTPUT.value or _HTML.value or _SIDECARS.value):
+        flags.refuse(["overwrite"], "needs --output, --html or --sidecars, to say what to replace")
+    if has_extension(_HTML.value or ""):  # As after `--html *.jpg`.
+        raise flags.Error(f"--html={_HTML.value} would overwrite a photo. Name a page")
+    kind = _OUTPUT.value and caption_files.kind_of(Path(_OUTPUT.value))
+    if kind is caption_files.CocoResults and _N_BEST.value > 1:
+        raise flags.Error("COCO results have one caption a photo. For --n_best, name a .jsonl file")
+    DecodingOptions.check(**flags.given(_DECODING))
 
 
-def _from_server(photos: list[Path]) -> Job:
-    if fixed := flags.given([*_DECODING, "n_best", "model", "backbone_path", "precision"]):
-        raise flags.Error(
-            f"--{next(iter(fixed))} is fixed by the export; leave it out with --server"
-        )
-    from tpgn_tf.serving.client import Client
-
-    replies = Client(_SERVER.value or "", _TIMEOUT.value, _RETRIES.value).stream(photos)
-    results = ((None, reply if isinstance(reply, TpgnError) else [reply]) for reply in replies)
-    return list(map(str, photos)), None, results
+def _read_features() -> dict[str, Any]:
+    if not _FEATURES.value:
+        return {}
+    with open_features(Path(_FEATURES.value)) as file:
+        if not file.names:
+            raise TpgnError(f"{_FEATURES.value}: holds no features. Name a file that has some.")
+        return {name: file.read(name) for name in file.names}
 
 
-def _explainer(model: Any) -> Callable[[Any, Caption], list[dict[str, Any]]]:
-    """Gives the steps of a caption for the gallery. A server does not tell them."""
-    if not (model and _HTML.value):
-        return lambda features, caption: []
-    from tpgn_tf.inspection.writing import Writing
-
-    return Writing(model.keras_model).steps
+def _find_photos(arguments: list[str]) -> list[str]:
+    if not (photos := find_photos(arguments)):
+        raise TpgnError(f"No photos in {', '.join(arguments)}. Name a folder that has some.")
+    return list(map(str, photos))
 
 
-def _ranking_penalty(model: Any) -> float | None:
-    if not model or _N_BEST.value == 1:
+def _open_output(images: list[str], source: Source, locks: contextlib.ExitStack) -> Output | None:
+    if _OUTPUT.value:
+        path = _claim(_OUTPUT, images, locks)
+        return Output(path, source, images, _OVERWRITE.value, are_paths=not _FEATURES.value)
+    # Sidecars are their own record of what is done, unless they are being replaced.
+    if _SIDECARS.value and _OVERWRITE.value:
+        for folder in (Path(image).parent for image in images):
+            if os.access(folder, os.W_OK):
+                locks.enter_context(files.lock_file(folder / ".sidecars"))
+                return Unsaved(folder / ".sidecars", source, images, overwrite=True)
+    return None
+
+
+def _open_gallery(images: list[str], source: Source, locks: contextlib.ExitStack) -> Gallery | None:
+    if not _HTML.value:
         return None
-    given = flags.given(_DECODING)
-    options = DecodingOptions.for_n_best(model.keras_model.spec, _N_BEST.value, **given)
-    return options.length_penalty if options.has_beam else None
+    path = _claim(_HTML, [*images, _OUTPUT.value], locks)
+    return Gallery(path, source, _OVERWRITE.value, are_paths=not _FEATURES.value)
 
 
-def _as_text(name: str, caption: Caption) -> str:
-    name = re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda match: repr(match[0])[1:-1], name)
-    line = f"{name}\t{caption.text}"
-    if not caption.tree or _TREE.value == "none":
-        return line
-    if _TREE.value == "draw":
-        return f"{line}\n{draw_text(parse_tree(caption.tree))}\n"
-    return f"{line}\t{caption.tree}"
+def _claim(
+    flag: flags.FlagHolder, inputs: Sequence[str | None], locks: contextlib.ExitStack
+) -> Path:
+    """The flag's file, for this run alone. Its writer decides whether it can be continued."""
+    path = Path(flag.value)
+    outputs.require_writable(path, flag.name, overwrite=True, inputs=[*inputs, _FEATURES.value])
+    locks.enter_context(files.lock_file(path))
+    return path
+
+
+def _distinct(images: list[str], output: Output) -> list[str]:
+    first: dict[str, str] = {}
+    for image in images:
+        first.setdefault(output.key(image), image)
+    return list(first.values())
+
+
+def _print(image: str, rows: list[Row], captions: list[Caption]) -> None:
+    if _JSON.value:
+        for row in rows:
+            row = row | {"image": image, "relative_to": ""}
+            shown = {c: row.get(c, "") for c in COLUMNS if c == "caption" or row.get(c, "") != ""}
+            print(json.dumps(shown), flush=True)
+        return
+    for caption in captions:
+        line = f"{progress.printable(image)}\t{progress.printable(caption.text)}"
+        if caption.tree and _TREE.value == "draw":
+            line += f"\n{draw_text(parse_tree(caption.tree))}\n"
+        elif caption.tree and _TREE.value == "brackets":
+            line += f"\t{caption.tree}"
+        print(line, flush=True)
 
 
 if __name__ == "__main__":

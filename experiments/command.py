@@ -42,7 +42,9 @@ def run(
     Args:
       set_up: Sees the command line first, may define further flags, and gives it back.
     """
-    name, progress.reword = "tpgn " + Path(sys.argv[0]).stem, with_flags
+    script, progress.reword = Path(sys.argv[0]), with_flags
+    group = "benchmark " if script.parent.name == "benchmarks" else ""
+    name = f"tpgn {group}{script.stem}"
     runtime.names_the_device = True
     if isinstance(plain := sys.stdout, io.TextIOWrapper):
         pace = {"line_buffering": plain.line_buffering, "write_through": plain.write_through}

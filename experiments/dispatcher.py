@@ -19,7 +19,7 @@ COMMANDS = {
     "export": "Write a SavedModel for TF Serving",
     "serve": "Serve a model, with a page on which to try photos",
     "reproduce": "Test the papers' claims, and write the tables of the results page",
-    "benchmark": "Measure training, decoding and backbone speed",
+    "benchmark": "Measure speed, memory and fine-tuning",
     "captcha_collect": "Let your team describe photos",
     "captcha_pool": "Choose the photos that machines caption badly",
     "captcha_audit": "Measure how often people and machines pass",

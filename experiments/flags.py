@@ -24,6 +24,7 @@ from absl.flags import (
 from tpgn_tf import runtime
 from tpgn_tf.data.captions.reading import Reading, ReadingOptions
 from tpgn_tf.decoding.options import FROM_MODEL, DecodingOptions
+from tpgn_tf.errors import UsageError
 from tpgn_tf.experiments import plugins
 from tpgn_tf.saved_models import DEFAULT_MODEL
 
@@ -50,6 +51,13 @@ def define(field: dataclasses.Field, remark: str = "", has_default: bool = True)
 def given(names: Iterable[str]) -> dict[str, Any]:
     """The values of those flags that the user set."""
     return {name: FLAGS[name].value for name in names if name in FLAGS and FLAGS[name].present}
+
+
+def refuse(names: Iterable[str], reason: str) -> None:
+    """No flag is ignored: one of these that is given is an error, which `reason` goes on with."""
+    for name, value in given(names).items():
+        if value is not False or FLAGS[name].default:  # --nojson asks for nothing.
+            raise UsageError(f"--{name} {reason}")
 
 
 def decoding(names: Iterable[str] = tuple(DecodingOptions.fields())) -> list[str]:

@@ -17,7 +17,8 @@ def define_flag() -> None:
         flags.DEFINE_multi_string(
             "import",
             [],
-            "A module or .py file that registers a cell or an architecture. May be repeated.",
+            "A module or .py file that registers a cell, an architecture, a loss term, a backbone "
+            "or a decoding constraint. May be repeated.",
         )
 
 

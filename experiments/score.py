@@ -11,7 +11,7 @@ import dataclasses
 import json
 
 from tpgn_tf import Score, TpgnError
-from tpgn_tf.data.captions.reader import clean_caption, read_captions
+from tpgn_tf.data.captions.reader import read_captions
 from tpgn_tf.data.photos.photo_index import PhotoIndex
 from tpgn_tf.experiments import command, flags
 from tpgn_tf.io import files, progress
@@ -26,7 +26,7 @@ _JSON = flags.json_output(
 )
 
 
-def main(_: list[str]) -> int:
+def main(_: list[str]) -> None:
     command.need(_CAPTIONS, _IMAGES)
     index = PhotoIndex(files.paths(_IMAGES.value))
     photos = read_captions(files.paths(_CAPTIONS.value), flags.reading(matches=index.matches))
@@ -35,7 +35,7 @@ def main(_: list[str]) -> int:
         raise TpgnError(
             f"No photo that --captions names, such as {photos[0].name}, is in --images."
         )
-    model, failed = flags.captioner(_MODEL, _BACKBONE_PATH), False
+    model = flags.captioner(_MODEL, _BACKBONE_PATH)
     extracted = model.stream_features(paths.values())
     for photo in photos:
         features = next(extracted) if photo.name in paths else TpgnError("not found in --images.")
@@ -45,9 +45,7 @@ def main(_: list[str]) -> int:
             for score in model.score(features, photo.captions):
                 print(_line(photo.name, score), flush=True)
         except TpgnError as error:
-            progress.say(f"{clean_caption(photo.name)}: {error}")
-            failed = True
-    return int(failed)
+            progress.error(f"{photo.name}: {error}")
 
 
 def _line(name: str, score: Score) -> str:
@@ -58,7 +56,7 @@ def _line(name: str, score: Score) -> str:
         f"{word}{'?' * (word in score.unknown)} {log_prob:.2f}"
         for word, log_prob in zip(score.words, score.word_log_probs, strict=True)
     )
-    return f"{clean_caption(name)}\t{score.log_prob:.2f}\t{'  '.join(words)}"
+    return f"{progress.printable(name)}\t{score.log_prob:.2f}\t{'  '.join(words)}"
 
 
 if __name__ == "__main__":

@@ -4,7 +4,7 @@
     tpgn surprisal --trees=FILE PHOTO
 
 A costly rule points to an error of grammar, and a costly word to one of meaning. A model that was
-trained with --nouse_image needs no photo.
+trained with --nouse_image takes no photo.
 """
 
 import json
@@ -49,6 +49,8 @@ def main(photos: list[str]) -> None:
         if not photos:
             raise flags.Error(f"{_MODEL.value} judges a caption against its photo. Name the photo")
         features = tpgn_tf.load(_MODEL.value, backbone_path=_BACKBONE_PATH.value).features(photos)
+    elif photos or _BACKBONE_PATH.value:
+        raise flags.Error(f"{_MODEL.value} sees no photo. Give it neither one nor --backbone_path")
 
     scored = tree_surprisal.choices(model, trees, features, [0] * len(trees))
     for tree, choices in zip(trees, scored, strict=True):

@@ -1,4 +1,6 @@
+import errno
 import io
+import os
 import struct
 import zlib
 
@@ -7,6 +9,7 @@ import pytest
 from PIL import Image
 
 from tpgn_tf.errors import TpgnError
+from tpgn_tf.io import progress
 from tpgn_tf.vision.photo_reader import find_photos, read_photo
 
 PIXELS = np.dstack([*np.mgrid[0:240:10, 0:240:6], np.full((24, 40), 90)]).astype(np.uint8)
@@ -92,6 +95,39 @@ def test_a_folder_is_searched_for_photos_alone(tmp_path):
     for name in ("a.jpg", ".DS_Store", "Thumbs.db", "notes.txt"):
         (tmp_path / name).write_text("words")
     assert find_photos([tmp_path]) == [tmp_path / name for name in ("a.jpg", "b.JPG", "sub/bare")]
+
+
+def test_system_folders_are_counted_and_an_unreadable_one_is_named(tmp_path, monkeypatch, capsys):
+    for folder in ("@eaDir/a.jpg", "trip/#recycle", "$Recycle.Bin", "__MACOSX", "locked", "trip"):
+        (tmp_path / folder).mkdir(parents=True, exist_ok=True)
+        (tmp_path / folder / "a.jpg").touch()
+    os.mkfifo(tmp_path / "pipe.jpg")
+
+    def scandir(path, real=os.scandir):  # No mode keeps root out.
+        if str(path).endswith("locked"):
+            raise PermissionError(errno.EACCES, "Permission denied", path)
+        return real(path)
+
+    monkeypatch.setattr(os, "scandir", scandir)
+    monkeypatch.setattr(progress, "failed", False)
+    assert find_photos([tmp_path / "trip/#recycle"]) and not progress.failed
+    assert find_photos([tmp_path]) == [tmp_path / "trip/a.jpg"] and progress.failed
+    said = capsys.readouterr().err
+    assert "locked: Permission denied" in said and "passed over: 4," in said
+
+
+@pytest.mark.parametrize("form", ["AVIF", "JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "JPEG2000"])
+def test_no_damage_gives_another_exception(form):
+    whole, random = encoded(PHOTO, form), np.random.default_rng(0)
+    refused = 0
+    for _ in range(40):
+        content = bytearray(whole[: random.choice([len(whole), random.integers(1, len(whole))])])
+        content[random.integers(min(len(content), 300))] ^= 1 << random.integers(8)
+        try:
+            assert read_photo(bytes(content)).mode == "RGB"
+        except TpgnError:
+            refused += 1
+    assert refused
 
 
 def test_a_download_that_stopped_is_damaged_but_padding_is_not():

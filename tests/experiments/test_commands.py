@@ -41,6 +41,9 @@ def test_the_module_is_the_same_binary(tpgn):
         (["captoin"], 2, "Did you mean `tpgn caption`"),
         (["caption"], 2, "Name photos"),
         (["caption", "--beam_size=0", "x.jpg"], 2, "beam_size"),
+        (["caption", "--html", "a.jpg", "b.jpg"], 2, "--html=a.jpg would overwrite a photo"),
+        (["caption", "--overwrite", "x.jpg"], 2, "--overwrite needs --output"),
+        (["caption", "--retries=1", "x.jpg"], 2, "--retries is for --server"),
         (["train", "--data_dir=x"], 2, "--run_dir must be given"),
         (["train", "--data_dir=x", "--run_dir=x", "--dropout=1"], 2, "--dropout"),
         (["train", "--preset=nope"], 2, "no preset 'nope'"),
@@ -151,7 +154,10 @@ def test_with_no_network_the_message_names_the_file_and_the_flag(tpgn, tmp_path)
     photo_model.picture(0).save(tmp_path / "photo.png")
     offline = {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(tmp_path / "empty")}
     message = tpgn("caption", tmp_path / "photo.png", status=1, env=offline).stderr
-    assert "model.safetensors of timm/resnet50.a1_in1k" in message and "--backbone_path" in message
+    assert (
+        "model.safetensors of google/siglip-base-patch16-224" in message
+        and "--backbone_path" in message
+    )
 
 
 def test_surprisal_tells_a_wrong_word_from_a_wrong_rule(data, trained):

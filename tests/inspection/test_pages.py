@@ -1,5 +1,6 @@
 """The gallery, the role report and TensorBoard, in headless Chromium."""
 
+import json
 import re
 import socket
 import subprocess
@@ -18,6 +19,7 @@ from tpgn_tf.inspection import study
 from tpgn_tf.inspection.training_log import log_roles
 
 WIDTHS = (1280, 360)
+GALLERY = ("--model=model", "--n_best=3", "--html=page.html", "--output=all.jsonl")
 expect.set_options(timeout=60_000)
 
 
@@ -39,15 +41,18 @@ def gallery(tpgn, tmp_path_factory):
         photo_model.picture(0).save(folder / "a.png")
         photo_model.picture(1).save(folder / "b.png")
         (folder / "<i>.jpg").touch()
-        flags = ["--model=model", "--n_best=3", "--html=page.html"]
-        tpgn("caption", *flags, "a.png", "b.png", "<i>.jpg", status=1, cwd=folder)
+        tpgn("caption", *GALLERY, "a.png", "b.png", "<i>.jpg", status=1, cwd=folder)
         return folder
 
     return make
 
 
-def test_the_gallery_links_to_each_caption_being_written(browser, gallery):
+def test_a_continued_gallery_links_to_each_caption_being_written(browser, gallery, tpgn):
     folder = gallery("tpgn")
+    first, *others = (folder / "all.jsonl").read_text().splitlines()
+    corrected = json.dumps(json.loads(first) | {"caption": "Rex runs"})
+    (folder / "all.jsonl").write_text("\n".join([corrected, *others]))
+    tpgn("caption", *GALLERY, "a.png", "<i>.jpg", status=1, cwd=folder)
     model = tpgn_tf.load(folder / "model")
     [score] = model.score(folder / "b.png", [model.caption(folder / "b.png")])
     for width in WIDTHS:
@@ -66,6 +71,8 @@ def test_the_gallery_links_to_each_caption_being_written(browser, gallery):
         expect(page.locator("figure:visible")).to_have_count(1)
         page.get_by_role("link", name="All photos").click()
         expect(page.locator("figure:visible")).to_have_count(3)
+        page.get_by_role("link", name="See it being written").first.click()
+        expect(steps.locator("b")).to_have_text(["rex", "runs"])
 
 
 def test_each_caption_has_its_own_readable_tree_and_the_scores_are_in_order(browser, gallery):

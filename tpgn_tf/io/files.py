@@ -45,7 +45,11 @@ def writing(path: Path | None) -> Iterator[None]:
 
 @contextlib.contextmanager
 def atomic_writer(
-    path: Path, sweep: bool = True, replace: bool = True, like: Path | None = None
+    path: Path,
+    sweep: bool = True,
+    replace: bool = True,
+    like: Path | None = None,
+    private: bool = False,
 ) -> Iterator[IO[bytes]]:
     """Yields a binary file that takes the place of `path` once the block has succeeded.
 
@@ -55,6 +59,7 @@ def atomic_writer(
       sweep: First clear what killed writers left in its folder. That reads the whole folder.
       replace: If false, a file that is there when the block ends stays: `FileExistsError`.
       like: The file whose mode and owner to take, if not the one that is replaced.
+      private: Only its owner may read a file that is new.
     """
     if os.path.exists(path) and not os.path.isfile(path):
         raise TpgnError(f"{path}: is a folder or a device. Name a file to write.")
@@ -65,7 +70,7 @@ def atomic_writer(
         if sweep:
             clear_partials(target.parent)
         try:
-            with _create(partial, like or target) as file:
+            with _create(partial, like or target, private) as file:
                 with contextlib.suppress(OSError):
                     _hold(file)
                 yield file
@@ -81,12 +86,13 @@ def real_path(path: Path) -> Path:
     return Path(os.path.realpath(path))
 
 
-def _create(path: Path, like: Path) -> IO[bytes]:
-    """Opens a new file. If `like` exists, it has that file's permissions from the start."""
-    if not like.exists():
-        return path.open("xb")
-    model = like.stat()
-    file = open(path, "xb", opener=lambda name, flags: os.open(name, flags, 0o600))  # noqa: SIM115
+def _create(path: Path, like: Path, private: bool) -> IO[bytes]:
+    """Opens a new file, which at no time lets in more people than `like` does."""
+    model = like.stat() if like.exists() else None
+    mode = 0o600 if model or private else 0o666
+    file = open(path, "xb", opener=lambda name, flags: os.open(name, flags, mode))  # noqa: SIM115
+    if not model:
+        return file
     for owner in (-1, model.st_uid):  # Only root may give a file away, and FAT has no modes.
         with contextlib.suppress(OSError, AttributeError):
             os.chown(path, owner, model.st_gid)
@@ -123,9 +129,11 @@ def _hold(file: IO[bytes]) -> None:
         fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
 
 
-def write_text(path: Path, text: str, sweep: bool = True, replace: bool = True) -> None:
+def write_text(
+    path: Path, text: str, sweep: bool = True, replace: bool = True, private: bool = False
+) -> None:
     """Writes UTF-8 atomically. A file name that is not valid UTF-8 is written in escapes."""
-    with atomic_writer(path, sweep, replace) as file:
+    with atomic_writer(path, sweep, replace, private=private) as file:
         file.write(text.encode("utf-8", "backslashreplace"))
 
 
