@@ -117,6 +117,7 @@ def test_system_folders_are_counted_and_an_unreadable_one_is_named(tmp_path, mon
 
 
 @pytest.mark.parametrize("form", ["AVIF", "JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "JPEG2000"])
+@pytest.mark.filterwarnings("ignore::UserWarning")
 def test_no_damage_gives_another_exception(form):
     whole, random = encoded(PHOTO, form), np.random.default_rng(0)
     refused = 0

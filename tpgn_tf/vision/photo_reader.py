@@ -48,6 +48,7 @@ with contextlib.suppress(ImportError):
 
 # Pillow warns from 89 megapixels on, which a phone's camera can pass. MAX_PIXELS is the limit.
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
+warnings.filterwarnings("ignore", module="PIL.TiffImagePlugin")  # Garbled EXIF harms no pixel.
 
 
 def has_extension(name: str) -> bool:
