@@ -108,6 +108,7 @@ def test_a_table_that_a_spreadsheet_saved_keeps_its_form(encoding, separator, ne
     ("name", "text"),
     [
         ("old.csv", "\ufeffimage,caption,log_prob,confidence\none/a.jpg,Rex,-2.5,0.5,my note"),
+        ("old.csv", 'caption, image, log_prob\nRex, "one/a.jpg", -2.5\n'),
         ("old.jsonl", '{"image": "one/a.jpg", "caption": "Rex", "log_prob": -2.5}'),
         ("old.json", '[{"image_id": "one/a.jpg", "caption": "Rex", "file_name": "one/a.jpg"}]'),
     ],
@@ -126,7 +127,7 @@ def test_a_journal_of_version_1_is_finished_by_its_own_model_alone():
     lines = [head, [key, [["a hen", -1.0, ["a", "hen"], None, 0.5]]]]
     Path("all.csv.unfinished").write_text("\n".join(map(json.dumps, lines)))
     for other in (SOURCE._replace(model="yours"), SOURCE._replace(options="weights=12345e78")):
-        with pytest.raises(TpgnError, match="stopped run with other settings"):
+        with pytest.raises(TpgnError, match=r"unfinished: has captions by mine \(beam_size=5\)"):
             run("all.csv", "one/a.jpg", source=other)
     assert run("all.csv", "one/a.jpg", "one/b.jpg") == ["one/b.jpg"]
     assert saved("all.csv", "caption") == ["a hen", "a dog"]

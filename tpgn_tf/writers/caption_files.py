@@ -92,7 +92,10 @@ class Table(CaptionFile):
             self._encoding = "utf-8-sig"  # The byte-order mark tells a spreadsheet the encoding.
             return []
         start, self._separator = self._find_headings()
-        reader = csv.reader(self._lines[start:], delimiter=self._separator, strict=True)
+        spaced = f"{self._separator} " in self._lines[start]
+        reader = csv.reader(
+            self._lines[start:], delimiter=self._separator, skipinitialspace=spaced, strict=True
+        )
         try:
             self._records += ((start + reader.line_num - 1, cells) for cells in reader)
         except csv.Error as error:
@@ -105,7 +108,7 @@ class Table(CaptionFile):
         for number, line in enumerate(self._lines[:_TITLE_LINES]):
             for separator in ",;\t|":
                 with contextlib.suppress(csv.Error):
-                    cells = next(csv.reader([line], delimiter=separator))
+                    cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
                     if {"image", "caption"} <= set(_headings(cells)):
                         return number, separator
         raise self._foreign()

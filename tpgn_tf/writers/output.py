@@ -146,7 +146,9 @@ class Output:
         others = head.keys() - {"model", "trained", "backbone_path", "precision"}
         options = options_text({name: head[name] for name in others})
         if (model, options) != (self._source.model, _WEIGHTS.sub("", self._source.options)):
-            return None
+            if self._overwrite or "server" in head:  # Its URL may hold a password.
+                return None
+            raise self._source.refusal(Path(f"{self._path}.unfinished"), Source(model, options))
         upgraded = {}
         for key, made in entries.items():
             size, time, image = key.split(" ", 2)

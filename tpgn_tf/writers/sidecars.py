@@ -38,7 +38,8 @@ class Sidecars:
         """A file that cannot be written is named. Only a full disk stops the run."""
         if photo in self.kept or not captions:
             return
-        path, text = self._path(photo), "".join(f"{caption}\n" for caption in captions)
+        path = self._path(photo)
+        text = "".join(" ".join(caption.split()) + "\n" for caption in captions)
         try:
             if not self._overwrite and _has_appeared(photo):
                 raise FileExistsError
