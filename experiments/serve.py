@@ -6,12 +6,21 @@ M is a bundled model, a run, or a folder of `tpgn export`, whose newest version 
 is no authentication. On SIGTERM or Ctrl-C, it finishes the requests that have begun.
 """
 
+import functools
+import re
 import threading
+from typing import TYPE_CHECKING
+
+import flask
 
 from tpgn_tf import runtime
+from tpgn_tf.api.export import export
 from tpgn_tf.experiments import command, flags
 from tpgn_tf.io import progress, web_server
-from tpgn_tf.serving import contract
+from tpgn_tf.serving import contract, endpoint
+
+if TYPE_CHECKING:
+    from tpgn_tf.serving.servable import Versions
 
 _MODEL = flags.ensemble()
 _NAME = flags.DEFINE_string("model_name", None, "Its name in URLs. (default: its folder's)")
@@ -19,33 +28,71 @@ _BACKBONE_PATH = flags.backbone_path()
 _PRECISION = flags.precision()
 _HOST = flags.host()
 _PORT = flags.port(8501)
+_ALLOWED_HOSTS = flags.DEFINE_multi_string(
+    "allowed_host", [], "The name of a proxy in front, as in example.org. May be repeated."
+)
 
 # Enough for a full batch and a full queue of single photos, and some to refuse the rest at once.
 _THREADS = contract.MAX_BATCH_SIZE + contract.MAX_QUEUED_ROWS + 8
 
 
 def main(_: list[str]) -> None:
-    with web_server.listen(_HOST.value, _PORT.value) as listener:
-        runtime.start_tensorflow()
-        from tpgn_tf.serving import endpoint, source
-        from tpgn_tf.serving.servable import Versions
+    hosts, stop = [host.lower() for host in _ALLOWED_HOSTS.value], threading.Event()
+    if not all(re.fullmatch(r"[\w.-]+", host) for host in hosts):
+        raise flags.Error("--allowed_host takes a bare name, with no scheme, port or wildcard")
+    if re.search("[/:]", _NAME.value or ""):
+        raise flags.Error("--model_name stands in URLs, so it can have no / and no :")
 
-        name, folder = source.export_of(_MODEL.value, flags.optional_path(_BACKBONE_PATH))
-        name, versions = (
-            _NAME.value or name,
-            Versions(folder, runtime.uses_bfloat16(_PRECISION.value)),
-        )
-        if not web_server.is_local(listener):
+    with web_server.listen(_HOST.value, _PORT.value) as listener:
+        address, is_local = web_server.url(listener), web_server.is_local(listener)
+        any_host = not (is_local or hosts)
+        if not is_local:
             progress.warn("anyone who can reach this port can use it. Put a proxy in front.")
-        follower = threading.Thread(target=versions.follow, args=[stop := threading.Event()])
-        follower.start()
-        try:
-            address = web_server.url(listener)
+
+        def load() -> flask.Flask:
+            progress.say(f"Loading the model. Until it is ready, {address} answers 503.")
+            name, versions = _open_model()
+            name = _NAME.value or name
+            threading.Thread(target=versions.follow, args=[stop]).start()
             print(f"Serving {name} at {address}, and {address}/v1/models/{name}", flush=True)
-            app, most = endpoint.create_app(name, versions), contract.MAX_BODY_BYTES
-            web_server.serve(app, listener, threads=_THREADS, max_request_body_size=most + 1)
+            return endpoint.create_app(name, versions, hosts, any_host)
+
+        try:
+            web_server.serve(
+                endpoint.create_loading_app(hosts, any_host),
+                listener,
+                load,
+                contract.MAX_BYTES_IN_HAND,
+                threads=_THREADS,
+                max_request_body_size=contract.MAX_BODY_BYTES + 1,
+                inbuf_overflow=2**16,  # A larger body waits in a temporary file.
+                recv_bytes=2**16,
+            )
         finally:
             stop.set()
+
+
+def _open_model() -> tuple[str, "Versions"]:
+    runtime.start_tensorflow()
+    from tpgn_tf.models import ensemble
+    from tpgn_tf.serving import export_cache
+    from tpgn_tf.serving.servable import Versions
+
+    models, bfloat16 = _MODEL.value, runtime.uses_bfloat16(_PRECISION.value)
+    if given := export_cache.given_export(models):
+        if unused := flags.given(["backbone_path", "import"]):
+            raise flags.Error(
+                f"--{next(iter(unused))} cannot change an export. Give it to `tpgn export`"
+            )
+        return given[0], Versions(given[1], bfloat16)
+
+    write = functools.partial(export, models, backbone_path=_BACKBONE_PATH.value)
+    if flags.given(["import"]):
+        version = export_cache.temporary(write)
+    else:
+        version = export_cache.cached(write, models, [_BACKBONE_PATH.value])
+    with version as folder:
+        return ensemble.name_of(models), Versions(folder, bfloat16)
 
 
 if __name__ == "__main__":

@@ -1,91 +1,108 @@
-"""Times `tpgn serve` beside `caption_all`, and watches its memory.
+"""Times `tpgn serve` beside `caption_all`, or watches its memory.
 
-    python -m tpgn_tf.experiments.benchmarks.serving speed PHOTO_DIR [MODEL]
-    python -m tpgn_tf.experiments.benchmarks.serving memory PHOTO_DIR [MODEL]
+    tpgn benchmark serving speed|memory [--model=M] PHOTO_DIR
 
-The folder needs 16 JPEG photos. The clients share the machine with the server.
+The folder needs 16 JPEG photos. The clients share the machine with the server. With --beside, the
+server of another installation takes its turns too.
 """
 
 import base64
 import concurrent.futures
 import contextlib
+import functools
 import itertools
 import json
 import random
 import re
-import statistics
 import subprocess
-import sys
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
-import psutil
 import requests
 
 import tpgn_tf
-from tpgn_tf.saved_models import BEST_MODEL
+from tpgn_tf.errors import TpgnError
+from tpgn_tf.experiments import command, flags
+from tpgn_tf.experiments.benchmarks import timing
 from tpgn_tf.vision.photo_reader import find_photos
 
-CLIENTS, PHOTOS, ROUNDS, REQUESTS = 16, 64, 5, 10_000
+_MODEL = flags.model()
+_REPEATS = flags.DEFINE_integer("repeats", 5, "speed: timed rounds.", 1, 100)
+_BESIDE = flags.DEFINE_string("beside", None, "speed: the path of another `tpgn` program.")
+
+_CLIENTS, _PHOTOS, _REQUESTS = 16, 64, 10_000
+
+
+class _Server(NamedTuple):
+    url: str
+    pid: int
+
+    def send(self, photos: Sequence[bytes]) -> None:
+        """Has the clients post these photos, one a request."""
+        with concurrent.futures.ThreadPoolExecutor(_CLIENTS) as clients:
+            list(clients.map(self._post, photos))
+
+    def _post(self, photo: bytes) -> None:
+        body = json.dumps({"instances": [{"b64": base64.b64encode(photo).decode()}]})
+        requests.post(self.url, body, timeout=600).raise_for_status()
+
+
+def main(arguments: list[str]) -> None:
+    if len(arguments) != 2 or arguments[0] not in ("speed", "memory"):
+        raise flags.Error("Give speed or memory, and a folder of photos")
+    paths = itertools.islice(itertools.cycle(find_photos(arguments[1:])), _PHOTOS)
+    if not (photos := [path.read_bytes() for path in paths]):
+        raise TpgnError(f"No photos in {arguments[1]}. Name a folder that has some.")
+    if arguments[0] == "speed":
+        _speed(photos)
+    else:
+        flags.refuse(["repeats", "beside"], "is for speed")
+        _memory(photos)
 
 
 @contextlib.contextmanager
-def server(model: str) -> Iterator[tuple[Callable[[list[bytes]], None], psutil.Process]]:
-    """Gives a function that has 16 clients post these photos, one a request."""
-    command = ["tpgn", "serve", f"--model={model}", "--port=0"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
-        assert process.stdout
-        url = re.findall(r"http\S+", process.stdout.readline())[-1] + ":predict"
-
-        def post(photo: bytes) -> None:
-            body = json.dumps({"instances": [{"b64": base64.b64encode(photo).decode()}]})
-            requests.post(url, body, timeout=600).raise_for_status()
-
-        def send(photos: list[bytes]) -> None:
-            with concurrent.futures.ThreadPoolExecutor(CLIENTS) as clients:
-                list(clients.map(post, photos))
-
+def _serving(program: Sequence[str]) -> Iterator[_Server]:
+    arguments = [*program, "serve", f"--model={_MODEL.value}", "--port=0"]
+    with subprocess.Popen(arguments, stdout=subprocess.PIPE, text=True) as process:
         try:
-            yield send, psutil.Process(process.pid)
+            assert process.stdout
+            if not (urls := re.findall(r"http\S+", process.stdout.readline())):
+                raise TpgnError(f"{program[0]}: the server did not start.")
+            yield _Server(f"{urls[-1]}:predict", process.pid)
         finally:
             process.terminate()
 
 
-def seconds(work: Callable[[list[bytes]], object], photos: list[bytes]) -> float:
-    start = time.perf_counter()
-    work(photos)
-    return time.perf_counter() - start
+def _speed(photos: list[bytes]) -> None:
+    programs: dict[str, Sequence[str]] = {"tpgn serve": timing.TPGN}
+    if _BESIDE.value:
+        programs["the other server"] = [_BESIDE.value]
+    direct = functools.partial(tpgn_tf.load(_MODEL.value).caption_all, photos)
+    rates, waits = {"caption_all": timing.Job(direct, len(photos)).per_second}, {}
+    with contextlib.ExitStack() as stack:
+        for name, program in programs.items():
+            send = stack.enter_context(_serving(program)).send
+            every, one = (functools.partial(send, some) for some in (photos, photos[:1]))
+            rates[f"{name}, {_CLIENTS} clients"] = timing.Job(every, len(photos)).per_second
+            waits[f"{name}, one photo"] = lambda one=one: 1000 * timing.seconds(one)
+        for name, spread in timing.alternate(rates, _REPEATS.value).items():
+            print(f"{name:30}{spread} photos/s")
+        for name, spread in timing.alternate(waits, 9).items():
+            print(f"{name:30}{spread} ms")
 
 
-def speed(photos: list[bytes], model: str) -> None:
-    """The two take turns, so that both meet the same machine."""
-    direct = tpgn_tf.load(model).caption_all
-    with server(model) as (send, _):
-        rounds = [[seconds(work, photos) for work in (direct, send)] for _ in range(ROUNDS + 1)][1:]
-        alone = [1000 * seconds(send, [photo]) for photo in photos[:9]]
-    figures = {
-        "caption_all, photos/s": [len(photos) / own for own, _ in rounds],
-        f"{CLIENTS} clients, photos/s": [len(photos) / served for _, served in rounds],
-        "The second over the first": [own / served for own, served in rounds],
-        "One photo alone, ms": alone,
-    }
-    for name, values in figures.items():
-        print(f"{name}: {statistics.median(values):.2f} ({min(values):.2f} to {max(values):.2f})")
-
-
-def memory(photos: list[bytes], model: str) -> None:
+def _memory(photos: list[bytes]) -> None:
     """Five requests in six are cut short, which varies the size of batches and saves time."""
-    draw, part = random.Random(0), REQUESTS // 10
+    import psutil
+
+    draw, part = random.Random(0), _REQUESTS // 10
     supply = (p if draw.random() < 1 / 6 else p[: len(p) // 2] for p in itertools.cycle(photos))
-    with server(model) as (send, process):
-        for done in range(part, REQUESTS + 1, part):
-            send(list(itertools.islice(supply, part)))
-            print(
-                f"After {done:,} requests: {process.memory_info().rss / 2**20:,.0f} MB", flush=True
-            )
+    with _serving(timing.TPGN) as server:
+        for done in range(part, _REQUESTS + 1, part):
+            server.send(list(itertools.islice(supply, part)))
+            megabytes = psutil.Process(server.pid).memory_info().rss / 2**20
+            print(f"After {done:,} requests: {megabytes:,.0f} MB", flush=True)
 
 
 if __name__ == "__main__":
-    measure, folder, name, *_ = [*sys.argv[1:], BEST_MODEL]
-    paths = itertools.islice(itertools.cycle(find_photos([folder])), PHOTOS)
-    {"speed": speed, "memory": memory}[measure]([path.read_bytes() for path in paths], name)
+    command.run(main, takes_arguments=True)

@@ -4,9 +4,8 @@ import pytest
 
 from tests import photo_model
 from tests.serving.session import Session
-from tpgn_tf.decoding.options import DecodingOptions
-from tpgn_tf.models import storage
-from tpgn_tf.serving.export import export
+from tpgn_tf.api.export import export
+from tpgn_tf.serving.servable import Versions
 
 
 @pytest.fixture(scope="session")
@@ -16,8 +15,14 @@ def exported(tmp_path_factory):
     @functools.cache
     def make(architecture):
         folder = photo_model.save(tmp_path_factory.mktemp(architecture), architecture)
-        model = storage.load(folder)
-        version = export(model, DecodingOptions.for_model(model.spec), folder / "versions")
-        return folder, Session(version)
+        with pytest.MonkeyPatch.context() as patch:  # Keras then traces as it does beside a GPU.
+            patch.setattr("keras.src.backend.tensorflow.rnn._is_gpu_available", lambda: True)
+            return folder, Session(export(folder, folder / "versions"))
 
     return make
+
+
+@pytest.fixture(scope="session")
+def served(exported):
+    """Gives that export as `tpgn serve` holds it."""
+    return functools.cache(lambda name: Versions(exported(name)[1].version.parent, False))

@@ -10,11 +10,12 @@ class Session:
         with self._session.graph.as_default():
             self.meta_graph = tf.compat.v1.saved_model.load(self._session, ["serve"], str(version))
 
-    def __call__(self, rows, signature="serving_default"):
-        """Gives each output as a list, with text decoded."""
+    def __call__(self, rows, signature="serving_default", **others):
+        """Gives each output as a list, with text decoded. An input that is left out is empty."""
         definition = self.meta_graph.signature_def[signature]
-        [given] = definition.inputs.values()
+        others |= {"image_bytes": rows, "features": rows}
+        fed = {t.name: others.get(name, [""] * len(rows)) for name, t in definition.inputs.items()}
         wanted = {name: tensor.name for name, tensor in definition.outputs.items()}
-        outputs = self._session.run(wanted, {given.name: rows})
+        outputs = self._session.run(wanted, fed)
         decode = np.vectorize(bytes.decode, [object])
         return {k: (decode(v) if v.dtype == object else v).tolist() for k, v in outputs.items()}

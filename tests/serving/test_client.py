@@ -1,3 +1,4 @@
+import base64
 import json
 import socket
 import threading
@@ -11,17 +12,16 @@ from tests import photo_model
 from tpgn_tf import TpgnError
 from tpgn_tf.serving import client, endpoint
 from tpgn_tf.serving.client import Client
-from tpgn_tf.serving.servable import Versions
 
 
 @pytest.fixture
-def server(exported):
+def server(exported, served):
     """Our own endpoint, behind a proxy that first does whatever is in its `script`."""
-    model, session = exported("rrnn")
-    app = endpoint.create_app("tiny", Versions(session.version, False))
+    model, app = exported("rrnn")[0], endpoint.create_app("tiny", served("rrnn"))
 
     def proxy(environ, start_response):
-        server.requests += 1
+        server.requests += environ["REQUEST_METHOD"] == "POST"
+        server.authorization = environ.get("HTTP_AUTHORIZATION")
         if not server.script:
             return app(environ, start_response)
         if (reply := server.script.pop(0)) == "hang":
@@ -62,8 +62,30 @@ def test_a_photo_too_large_for_the_graph_is_scaled_down_first(photo, monkeypatch
     assert client._encode(photo)[16:24] == (32).to_bytes(4) + (24).to_bytes(4)
 
 
-def test_a_bare_host_finds_the_model_by_itself(server, photo):
-    assert next(Client(f"127.0.0.1:{server.port}").stream([photo])).text
+def test_a_bare_host_is_asked_for_its_models_name(server, served, photo):
+    host = f"127.0.0.1:{server.port}"
+    assert next(Client(host).stream([photo])).text
+    assert Client(host).version == f"1 {served('rrnn').current.digest}"
+    server.script = [(400, {"error": "Missing model name"})]  # As TF Serving answers.
+    with pytest.raises(TpgnError, match=f"Give `server=http://{host}/v1/models/NAME`"):
+        list(Client(host).stream([photo]))
+
+
+def test_a_password_is_sent_and_never_shown(server, photo):
+    locked = Client(server.url.replace("//", "//ann:s3%2Fcr@t@") + "?key=s3", retries=0)
+    assert next(locked.stream([photo])).text and locked.address == server.url
+    assert server.authorization == "Basic " + base64.b64encode(b"ann:s3/cr@t").decode()
+    server.script = [(401, {"error": "who?"})]
+    with pytest.raises(TpgnError, match="HTTP 401") as refusal:
+        list(locked.stream([photo]))
+    assert "s3" not in str(refusal.value)
+
+
+@pytest.mark.parametrize("url", ["ftp://ann:s3@h", "ann:s3/x@h", "http://ann:1#s3@h", "ann:s3@h:x"])
+def test_nor_is_it_shown_when_the_url_is_malformed(url):
+    with pytest.raises(TpgnError, match="is no URL") as refusal:
+        Client(url)
+    assert "s3" not in str(refusal.value) and "ann" not in str(refusal.value)
 
 
 def test_a_busy_server_is_tried_again_a_bounded_number_of_times(server, photo):
@@ -103,10 +125,10 @@ def test_a_silent_or_absent_server_is_given_up(server, photo):
 @pytest.mark.parametrize(
     ("typed", "meant"),
     [
-        ("localhost:8501", "http://localhost:8501/v1/models/flickr8k_tpgn:predict"),
-        ("https://h/v1/models/m/", "https://h/v1/models/m:predict"),
-        ("http://h/v1/models/m/versions/2:predict", "http://h/v1/models/m/versions/2:predict"),
+        ("localhost:8501/v1/models/m", "http://localhost:8501/v1/models/m"),
+        ("https://h/v1/models/m/", "https://h/v1/models/m"),
+        ("http://h/v1/models/m/versions/2:predict", "http://h/v1/models/m/versions/2"),
     ],
 )
 def test_urls_as_people_type_them(typed, meant):
-    assert client.predict_url(typed) == meant
+    assert Client(typed).address == meant

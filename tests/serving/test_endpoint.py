@@ -2,33 +2,37 @@
 
 import base64
 import concurrent.futures
+import contextlib
 import http.client
 import json
+import os
+import re
 import shutil
+import subprocess
+import sys
 import threading
 import time
 
-import hypothesis
-import hypothesis.strategies as st
 import numpy as np
 import pytest
+import requests
 
 import tpgn_tf
 from tests import photo_model
 from tests.serving.test_export import PHOTOS
-from tpgn_tf.serving import batcher, endpoint
+from tpgn_tf.serving import batcher, endpoint, export_cache
+from tpgn_tf.serving.client import Client
 from tpgn_tf.serving.contract import ServingError
-from tpgn_tf.serving.servable import Versions
+from tpgn_tf.serving.servable import Servable, Versions
+from tpgn_tf.serving.signatures import NOT_FINITE
 
 ROWS = [{"b64": base64.b64encode(photo).decode()} for photo in [*PHOTOS[:2], b"no photo"]]
 MODEL = "/v1/models/tiny"
 
 
 @pytest.fixture(scope="module")
-def client(exported):
-    return endpoint.create_app(
-        "tiny", Versions(exported("tpgn")[1].version.parent, False)
-    ).test_client()
+def client(served):
+    return endpoint.create_app("tiny", served("tpgn")).test_client()
 
 
 @pytest.mark.parametrize("signature", ["serving_default", "explain"])
@@ -84,14 +88,18 @@ def test_status_and_metadata(client):
         (f"{MODEL}/versions/2", None, 404, "Could not find version 2 of model tiny"),
         ("/v1/models/other:predict", {}, 404, "Servable not found for request: Latest(other)"),
         (f"{MODEL}/versions/2:predict", {}, 404, "Specific(tiny, 2)"),
-        (f"{MODEL}:predict", None, 400, "Malformed request: GET"),
-        (f"{MODEL}:predict", {}, 400, "Missing 'inputs' or 'instances' key"),
-        (f"{MODEL}:predict", {"instances": []}, 400, "No values in 'instances' array"),
-        (f"{MODEL}:predict", {"instances": [7]}, 400, "not of expected type: string"),
-        (f"{MODEL}:predict", {"instances": [{"b64": "?"}]}, 400, "Unable to base64 decode"),
+        (f"{MODEL}/labels/new-one:predict", {}, 400, "Unrecognized servable version label"),
+        (f"{MODEL}/versions/{2**64 - 1}:regress", {}, 400, "Failed to convert version"),
         (f"{MODEL}:predict", {"instances": ["a"] * 17}, 400, "maximum input batch size 16"),
-        (f"{MODEL}:predict", {"signature_name": "x"}, 400, "not found in signature def"),
-        (f"{MODEL}:predict", {"signature_name": "from_features", "inputs": [[1]]}, 400, "size: 12"),
+        ("/V1/Models/tiny/VERSIONS/1:Predict", {}, 400, "Missing 'inputs' or 'instances' key"),
+        (f"{MODEL}:predict", None, 400, "Malformed request: GET"),
+        ("/v1/foo", None, 400, "Malformed request"),
+        ("/v1/models", {}, 400, "Malformed request: POST"),
+        ("/v1/models/debug/tiny", None, 400, "Malformed request"),
+        (f"{MODEL}/metadata", {}, 400, "Malformed request"),
+        (f"{MODEL}/version/1:regress", {}, 400, "Malformed request"),
+        (f"{MODEL}/versions/HELLO:regress", {}, 400, "Malformed request"),
+        (f"{MODEL}/versions/1/labels/new:regress", {}, 400, "Malformed request"),
     ],
 )
 def test_errors_are_tf_servings(client, path, body, status, message):
@@ -99,20 +107,10 @@ def test_errors_are_tf_servings(client, path, body, status, message):
     assert reply.status_code == status and message in reply.json["error"]
 
 
-def test_no_body_breaks_the_server(client):
-    leaves = st.none() | st.integers() | st.floats() | st.text(max_size=8)
-    keys = st.sampled_from(["b64", "image_bytes", "features"])
-    values = st.recursive(leaves, lambda inner: st.lists(inner) | st.dictionaries(keys, inner))
-
-    @hypothesis.given(
-        st.sampled_from(["instances", "inputs"]), values, st.sampled_from(["", "from_features"])
-    )
-    @hypothesis.example("inputs", [[10**400, float("nan")] * 6], "from_features")
-    def send(key, value, signature):
-        body = json.dumps({key: value, "signature_name": signature})
-        assert client.post(f"{MODEL}:predict", data=body).status_code in (200, 400)
-
-    send()
+def test_infinite_features_fail_their_own_row(client):
+    body = {"signature_name": "from_features", "inputs": [[float("inf")] * 12, [0] * 12]}
+    outputs = client.post(f"{MODEL}:predict", json=body).json["outputs"]
+    assert outputs["error"] == [NOT_FINITE, ""] and outputs["caption"][1]
 
 
 def test_requests_share_batches_one_that_raises_harms_no_other_and_a_full_queue_refuses():
@@ -137,35 +135,82 @@ def test_requests_share_batches_one_that_raises_harms_no_other_and_a_full_queue_
     assert [r.result()["inverse"][0] for r in [first, *results[1:]]] == [1, *1 / np.arange(1, 64)]
 
 
-def test_it_follows_the_newest_whole_version_and_rolls_back(exported, tmp_path, capsys):
-    shutil.copytree(exported("tpgn")[1].version, tmp_path / "1")
+def test_it_follows_the_newest_whole_version_and_rolls_back(
+    exported, tmp_path, capsys, monkeypatch
+):
+    warmed = []
+    monkeypatch.setattr(Servable, "run", lambda _, signature, rows: warmed.append(signature))
+    shutil.copytree(exported("cnn_lstm")[1].version, tmp_path / "1")
     versions = Versions(tmp_path, False)
+    first = versions.current
+    assert sorted(warmed) == sorted(first.inputs) and len(warmed) > 2
     (tmp_path / "2").mkdir()
     (tmp_path / "2" / "saved_model.pb").write_text("half of it")
     versions.refresh()
     assert versions.current.version == 1 and "still serving version 1" in capsys.readouterr().err
     shutil.copytree(exported("rrnn")[1].version, tmp_path / "2", dirs_exist_ok=True)
     versions.refresh()
-    assert "tree" in versions.current.run("serving_default", PHOTOS[:1])
+    assert versions.current.version == 2 and versions.current.digest != first.digest
     shutil.rmtree(tmp_path / "2")
     versions.refresh()
-    assert versions.current.version == 1
+    assert versions.current.version == 1 and versions.current.digest == first.digest
 
 
-def test_the_command_serves_a_run_and_finishes_its_requests_on_sigterm(start, tmp_path):
-    folder = photo_model.save(tmp_path / "tiny")
-    server = start("serve", f"--model={folder}", env={"XDG_CACHE_HOME": str(tmp_path)})
-    connection = http.client.HTTPConnection(server.url.removeprefix("http://"), timeout=60)
+def test_an_export_is_cached_until_its_model_or_its_inputs_change(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    model, written = tmp_path / "model.npz", []
+
+    def write(folder):
+        written.append(folder)
+        (folder / "1").mkdir(parents=True)
+
+    for weights, words in ["aa", "aa", "ba", "bb", "ca", "da", "da"]:
+        model.write_text(weights)
+        with export_cache.cached(write, [str(tmp_path)], [words]) as version:
+            assert version.is_dir()
+    assert len(written) == 5 and sum(folder.exists() for folder in written) == 4
+
+
+@pytest.fixture
+def serve(tmp_path):
+    """Starts the command, and gives its address as soon as it listens."""
+    with contextlib.ExitStack() as stack:
+
+        def start(*flags):
+            command = [sys.executable, "-m", "tpgn_tf.experiments.dispatcher", "serve", "--port=0"]
+            environment = os.environ | {"XDG_CACHE_HOME": str(tmp_path / "cache")}
+            pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+            process = subprocess.Popen([*command, *flags], env=environment, **pipes)
+            stack.enter_context(process)
+            stack.callback(process.kill)
+            said = next(line for line in process.stderr if "503" in line)
+            return process, re.search(r"http://\S+", said)[0]
+
+        yield start
+
+
+def test_the_command_answers_503_then_serves_and_finishes_its_requests_on_sigterm(serve, tmp_path):
+    folder = photo_model.save(tmp_path / "tiny", "rnn")
+    (tmp_path / "my_cell.py").touch()
+    process, url = serve(f"--model={folder}", f"--import={tmp_path / 'my_cell.py'}")
+    early = [requests.get(url + path, timeout=60) for path in (MODEL, "/", "/static/page.css")]
+    assert [reply.status_code for reply in early] == [503, 503, 200]
+    assert "loading" in early[0].json()["error"] and "loading" in early[1].text
+    assert Client(url, timeout=600, retries=0).address == url + MODEL  # It waits.
+    assert not (tmp_path / "cache/tpgn_tf/exports").exists()  # The module may change.
+
+    connection = http.client.HTTPConnection(url.removeprefix("http://"), timeout=60)
     connection.request("POST", f"{MODEL}:predict", headers={"Content-Length": str(2**27 + 1)})
     assert connection.getresponse().status == 413
     connection.close()
+    assert requests.get(url, headers={"Host": "other.example"}, timeout=60).status_code == 403
 
     body = json.dumps({"instances": ROWS}).encode()
     connection.request("POST", f"{MODEL}:predict", body[:99], {"Content-Length": str(len(body))})
-    assert server.get(MODEL).ok
-    server.process.terminate()
+    assert requests.get(url + MODEL, timeout=60).ok
+    process.terminate()
     time.sleep(0.5)
     connection.send(body[99:])
     rows = json.load(connection.getresponse())["predictions"]
     assert rows[0]["caption"] == tpgn_tf.load(folder).caption(PHOTOS[0]).text
-    assert server.process.wait(60) == 0
+    assert process.wait(60) == 0

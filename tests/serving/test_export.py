@@ -13,16 +13,19 @@ import tensorflow as tf
 from hypothesis import given
 from numpy.testing import assert_allclose
 from PIL import Image
+from tensorflow.python.framework import kernels
 from tensorflow_serving.apis import prediction_log_pb2
 
 import tpgn_tf
 from tests import equations, photo_model, tiny
 from tests.serving.session import Session
-from tpgn_tf.decoding.options import DecodingOptions
+from tpgn_tf.api.export import export
+from tpgn_tf.api.pipeline import Pipeline
 from tpgn_tf.models import storage
 from tpgn_tf.serving import photo_decoding, text
-from tpgn_tf.serving.export import WARMUP_FILE, export
-from tpgn_tf.text.tokenizer import detokenize
+from tpgn_tf.serving.export import WARMUP_FILE, operations
+from tpgn_tf.serving.signatures import Signature, Signatures
+from tpgn_tf.text.tokenizer import detokenize, tokenize
 from tpgn_tf.text.vocabulary import Vocabulary
 from tpgn_tf.vision.photo_reader import find_photos
 
@@ -34,6 +37,12 @@ def encoded(image, kind="JPEG", **options):
 
 
 PHOTOS = [encoded(photo_model.picture(seed)) for seed in range(6)]
+
+
+@pytest.fixture(scope="module")
+def session(exported):
+    """For a property test, which would repeat an export that fails for every example."""
+    return exported("tpgn")[1]
 
 
 def assert_as_in_python(folder, session, photos):
@@ -124,12 +133,20 @@ def test_each_bad_row_gets_its_own_error_and_the_others_their_captions(exported)
     assert session(list(bad))["error"] == list(bad.values())
 
 
+def test_large_photos_are_decoded_one_by_one(monkeypatch):
+    monkeypatch.setattr(photo_decoding, "MAX_PIXELS", 4 * 64 * 48)
+    small, large = photo_model.picture(0), photo_model.picture(0, (64, 49))
+    for options in [{}, {"progressive": True, "xmp": b"x" * 9000}, {"kind": "PNG"}]:
+        batches = [[PHOTOS[0], encoded(picture, **options)] for picture in (small, large)]
+        assert [photo_decoding._photos_at_once(tf.constant(b)) for b in batches] == [4, 1]
+    assert photo_decoding._photos_at_once(tf.constant([PHOTOS[0][:30]])) == 1
+
+
 @given(
     edits=st.lists(st.tuples(st.integers(0, 160), st.binary(max_size=3)), max_size=3),
     png=st.booleans(),
 )
-def test_no_garbled_photo_harms_its_neighbour(edits, png, exported):
-    _, session = exported("tpgn")
+def test_no_garbled_photo_harms_its_neighbour(edits, png, session):
     content = bytearray(encoded(photo_model.picture(0), "PNG" if png else "JPEG"))
     for place, replacement in edits:
         content[place : place + 2] = replacement
@@ -159,22 +176,123 @@ def test_the_graph_joins_words_as_python_does(ids):
     assert got.decode() == detokenize(MARKS.vocabulary.tokens[i] for i in ids)
 
 
-def test_every_signature_has_a_warm_up_request_that_works_and_no_python_or_xla(exported):
+AWKWARD = (
+    "A Man's T-shirt isn't shouldn't've 's o'clock U.S. Mr. 3.5 1,000 3rd 'n' (red) dogs' , . ! "
+    '... -- "café" ’s “É” 猫が 🐕 a/b $5 x,y 5,a'
+)
+WORDS = st.sampled_from(AWKWARD.split())
+
+
+@given(st.lists(st.lists(WORDS, max_size=6).map(" ".join), min_size=1, max_size=9))
+def test_the_graph_splits_words_as_python_does(sentences):
+    got = [[token.decode() for token in row] for row in text.tokenize(sentences).to_list()]
+    assert got == list(map(tokenize, sentences))
+
+
+@pytest.mark.parametrize("architecture", ["tpgn", "cnn_lstm"])
+def test_score_and_trace_give_what_python_gives(architecture, exported):
+    folder, session = exported(architecture)
+    model, captions = tpgn_tf.load(folder), ["The dog's zebra runs.", "cat", "", "a " * 9]
+    scored, traced = (session(PHOTOS[:4], name, caption=captions) for name in ("score", "trace"))
+    assert scored["error"] == ["", ""] + ["`caption` must have 1 to 8 words"] * 2
+    assert scored["log_prob"][2:] == [0, 0] and scored["unknown"][0][:5] == [
+        "",
+        "",
+        "",
+        "zebra",
+        "",
+    ]
+    for row, (photo, caption) in enumerate(zip(PHOTOS[:2], captions, strict=False)):
+        [score], trace = model.score(photo, [caption]), model.trace(photo, caption)
+        size = len(score.words)
+        assert scored["words"][row] == [*score.words, *[""] * (8 - size)]
+        assert scored["log_prob"][row] == pytest.approx(score.log_prob, abs=2e-3)
+        assert_allclose(scored["word_log_probs"][row][:size], score.word_log_probs, atol=2e-3)
+        for name in trace.values.keys() - {"x"}:
+            assert_allclose(traced[name][row][:size], trace.values[name], atol=2e-3)
+            assert not np.any(traced[name][row][size:])
+
+
+def test_score_and_trace_take_the_intervention_that_python_takes(exported):
+    folder, session = exported("tpgn")
+    sentence, unbinding = np.full((2, 1, 9), np.nan, "<f4").repeat(2, axis=1)
+    sentence[0, :4], unbinding[1] = 0, np.linspace(-1, 1, 9)
+
+    def intervene(step, values):
+        if step == 0:
+            values["S"].reshape(-1)[:4] = 0
+        return {"u": unbinding[1]} if step == 1 else None
+
+    want = tpgn_tf.load(folder).caption(PHOTOS[0], intervene=intervene, max_length=4)
+    assert len(want.words) == 4  # It is cut off, so its log_prob is that of its words alone.
+    edits = {
+        "S": np.array([sentence.tobytes(), b"", b"", sentence.tobytes()[:-4]], object),
+        "u": np.array([unbinding.tobytes(), b"", np.full(9, np.inf, "<f4").tobytes(), b""], object),
+    }
+    for signature in ("score", "trace"):
+        got = session(PHOTOS[:1] * 4, signature, caption=[want.text] * 4, **edits)
+        edited, plain = map(sum, got["word_log_probs"][:2])
+        assert edited == pytest.approx(want.log_prob, abs=2e-3) and abs(plain - edited) > 0.05
+        assert [error[:3] for error in got["error"]] == ["", "", "`u`", "`S`"]
+    assert_allclose(got["u"][0][1], unbinding[1])
+    assert not np.ravel(got["S"][0][0])[:4].any()
+
+
+def test_every_signature_has_a_warm_up_request_that_works(exported):
     _, session = exported("tpgn")
-    names = []
+    names = set()
     for record in tf.data.TFRecordDataset(str(session.version / WARMUP_FILE)):
         request = prediction_log_pb2.PredictionLog.FromString(record.numpy()).predict_log.request
-        [(key, tensor)] = request.inputs.items()
-        names.append(request.model_spec.signature_name)
-        assert key in session.meta_graph.signature_def[names[-1]].inputs
-        assert session(tf.make_ndarray(tensor), names[-1])["error"] == [""]
-    assert names == ["serving_default", "from_features", "explain", "describe"]
-    graph = (session.version / "saved_model.pb").read_bytes()
-    assert b"PyFunc" not in graph and b"_XlaMustCompile\x12\x02(\x01" not in graph
+        name = request.model_spec.signature_name
+        inputs = {key: tf.make_ndarray(tensor) for key, tensor in request.inputs.items()}
+        assert inputs.keys() == set(session.meta_graph.signature_def[name].inputs)
+        photo = inputs.get("image_bytes", inputs.get("features"))
+        assert session(photo, name, **inputs)["error"] == [""]
+        names.add(name)
+    assert names == set(session.meta_graph.signature_def) - {"__saved_model_init_op"}
+
+
+@pytest.mark.parametrize("architecture", ["tpgn", "cnn_lstm", "rrnn"])
+def test_an_export_made_beside_a_gpu_needs_no_gpu_python_or_xla(architecture, exported):
+    _, session = exported(architecture)
+    ops = operations(session.version)
+    assert "DecodeJpeg" in ops and not any("PyFunc" in op or op == "Fingerprint" for op in ops)
+    for op in ops:
+        devices = {
+            kernel.device_type for kernel in kernels.get_registered_kernels_for_op(op).kernel
+        }
+        assert devices & {"CPU", "DEFAULT"}, op
+    assert b"_XlaMustCompile\x12\x02(\x01" not in (session.version / "saved_model.pb").read_bytes()
+
+
+def test_a_users_layer_that_needs_a_gpu_is_refused(tmp_path, monkeypatch):
+    model = tiny.model("cnn_lstm")
+
+    def through_the_lstm(features):
+        return {"h": model.lstm(model.image(features)[:, None])}
+
+    signature = Signature(through_the_lstm, [tf.TensorSpec([None, tiny.WIDTH], name="features")])
+    monkeypatch.setattr(Signatures, "all", lambda _: {"serving_default": signature})
+    monkeypatch.setattr("keras.src.backend.tensorflow.rnn._is_gpu_available", lambda: True)
+    with pytest.raises(tpgn_tf.TpgnError, match=r"CudnnRNN.*use_cudnn=False"):
+        export(Pipeline("tiny", model), tmp_path)
+    assert {path.name for path in tmp_path.iterdir()} <= {".lock"}
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [({"decoder": "sample"}, "cannot sample"), ({"backbone_path": "x"}, "takes features")],
+)
+def test_an_option_that_cannot_apply_is_refused(options, message, tmp_path):
+    model = Pipeline("tiny", tiny.model("rnn"))
+    with pytest.raises(tpgn_tf.TpgnError, match=message):
+        export(model, tmp_path, **options)
+    with pytest.raises(tpgn_tf.TpgnError, match="`model` must be a name"):
+        export(model.keras_model, tmp_path)
 
 
 def test_an_interrupted_export_leaves_no_version_and_none_is_overwritten(tmp_path, monkeypatch):
-    model, options, seen = tiny.model("rnn"), DecodingOptions(), []
+    model, seen = Pipeline("tiny", tiny.model("rnn")), []
     (tmp_path / "7").mkdir()
     (tmp_path / "batching.config").write_text("tuned")
     write_out = type(keras.export.ExportArchive()).write_out
@@ -186,8 +304,8 @@ def test_an_interrupted_export_leaves_no_version_and_none_is_overwritten(tmp_pat
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(type(keras.export.ExportArchive()), "write_out", killed_after_writing)
-        export(model, options, tmp_path)
-    assert seen == ["7"] and export(model, options, tmp_path) == tmp_path / "8"
+        export(model, tmp_path)
+    assert seen == ["7"] and export(model, tmp_path) == tmp_path / "8"
     assert {path.name for path in tmp_path.iterdir()} - {".lock"} == {"7", "8", "batching.config"}
     assert (
         not any((tmp_path / "7").iterdir())
@@ -226,8 +344,8 @@ def test_the_cpp_loader_answers_with_xla_off(architecture, exported, loader, tmp
 
 
 def test_the_bundled_models_export_agrees_on_real_photos(real_data, loader, tpgn, tmp_path):
-    assert tpgn("export", cwd=tmp_path).stdout == "saved_models/flickr8k_tpgn/1\n"
-    version, model = tmp_path / "saved_models/flickr8k_tpgn/1", tpgn_tf.load()
+    assert tpgn("export", cwd=tmp_path).stdout == "saved_models/coco_tpgn_siglip/1\n"
+    version, model = tmp_path / "saved_models/coco_tpgn_siglip/1", tpgn_tf.load(precision="float32")
     photos = find_photos([real_data / "coco_sample" / "images"])
     features = model.features(photos)
     want = [best.text for [best] in model.caption_features(features)]

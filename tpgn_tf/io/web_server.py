@@ -3,16 +3,20 @@
 import collections
 import contextlib
 import errno
+import ipaddress
 import logging
 import signal
 import socket
 import sys
+import threading
 import time
+from collections.abc import Callable
 from typing import Any
 
 import waitress
 from waitress import wasyncore
 from waitress.channel import HTTPChannel
+from waitress.utilities import Error
 
 from tpgn_tf.errors import TpgnError
 
@@ -43,13 +47,22 @@ def url(listener: socket.socket) -> str:
 
 
 def is_local(listener: socket.socket) -> bool:
-    return listener.getsockname()[0] in ("127.0.0.1", "::1")
+    return ipaddress.ip_address(listener.getsockname()[0]).is_loopback
 
 
-def serve(app: Any, listener: socket.socket, **settings: Any) -> None:
+def serve(
+    app: Any,
+    listener: socket.socket,
+    load: Callable[[], Any] | None = None,
+    max_bytes_in_hand: int | None = None,
+    **settings: Any,
+) -> None:
     """Serves until Ctrl-C or SIGTERM, and then finishes the requests that have begun.
 
     Args:
+      load: Slowly makes the real app. `app` answers in the meantime.
+      max_bytes_in_hand: Of all bodies together, those still arriving too. Past it, the largest of
+        those is dropped, and gets 503.
       settings: Further arguments of `waitress.create_server`.
     """
     logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # It warns of every short queue.
@@ -65,7 +78,9 @@ def serve(app: Any, listener: socket.socket, **settings: Any) -> None:
         clear_untrusted_proxy_headers=False,  # The app decides which to believe.
         **settings,
     )
-    server.channel_class, stops = _Channel, []
+    server.channel_class, server.max_bytes_in_hand, stops = _Channel, max_bytes_in_hand, []
+    if load:
+        server.application = _serve_during(load, sockets)
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: stops.append(time.monotonic()))
 
@@ -83,6 +98,23 @@ def serve(app: Any, listener: socket.socket, **settings: Any) -> None:
     server.task_dispatcher.shutdown()
 
 
+def _serve_during(work: Callable[[], Any], sockets: dict[int, Any]) -> Any:
+    """The work keeps the main thread, so that Ctrl-C and its own errors end the program."""
+    done = threading.Event()
+
+    def serve_meanwhile() -> None:
+        while not done.is_set():
+            wasyncore.loop(0.05, use_poll=True, map=sockets, count=1)
+
+    thread = threading.Thread(target=serve_meanwhile)
+    thread.start()
+    try:
+        return work()
+    finally:
+        done.set()
+        thread.join()
+
+
 class _Channel(HTTPChannel):
     """Near the limit, a new connection ends the stalest idle one of the address that has most."""
 
@@ -96,6 +128,33 @@ class _Channel(HTTPChannel):
             if idle:
                 max(idle, key=lambda c: (held[c.addr[0]], -c.last_activity)).will_close = True
         super().__init__(server, *arguments, **options)
+
+    def received(self, data: bytes) -> bool:
+        """Waitress stores a whole body before the app sees it, so only this can bound their sum."""
+        server: Any = self.server
+        if server.max_bytes_in_hand and _stored_bytes(self.request):
+            channels = list(server.active_channels.values())
+            requests = [request for c in channels for request in (c.request, *c.requests)]
+            if sum(map(_stored_bytes, requests)) + len(data) > server.max_bytes_in_hand:
+                largest = max((channel.request for channel in channels), key=_stored_bytes)
+                largest.close()
+                # The rest is read and thrown away, or the client would see a reset and no reply.
+                largest.body_rcv.buf, largest.error = _NoBuffer(maxlen=0), _Busy("")
+        return super().received(data)
+
+
+def _stored_bytes(request: Any) -> int:
+    return request.body_bytes_received if request and not request.error else 0
+
+
+class _NoBuffer(collections.deque[bytes]):
+    close = collections.deque.clear
+
+
+class _Busy(Error):
+    def to_response(self, *_: Any) -> tuple[str, list[tuple[str, str]], bytes]:
+        headers = [("Content-Type", "application/json"), ("Retry-After", "1")]
+        return "503 Service Unavailable", headers, b'{"error": "Too many uploads at once"}'
 
 
 def _connection_limit() -> int:

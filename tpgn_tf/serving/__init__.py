@@ -1,1 +1,1 @@
-"""Exports for TF Serving, and a client for it. Internal."""
+"""Exports for TF Serving, a server that answers as it does, and a client for both. Internal."""

@@ -60,9 +60,8 @@ class Batcher:
                 pass
             first, batch, room = self._tasks[0], [], MAX_BATCH_SIZE
             for task in self._tasks:
-                if (task.run, task.signature) == (first.run, first.signature) and len(
-                    task.rows
-                ) <= room:
+                alike = (task.run, task.signature) == (first.run, first.signature)
+                if alike and len(task.rows) <= room:
                     batch.append(task)
                     room -= len(task.rows)
             self._tasks = [task for task in self._tasks if task not in batch]
@@ -74,10 +73,11 @@ def _run(batch: list[_Task]) -> None:
     try:
         outputs = batch[0].run(batch[0].signature, [row for task in batch for row in task.rows])
     except Exception as error:
-        for task in batch if len(batch) > 1 else ():
-            _run([task])
         if len(batch) == 1:
             batch[0].result.set_exception(ServingError(500, str(error).strip()[-500:]))
+        else:
+            for task in batch:
+                _run([task])
         return
     start = 0
     for task in batch:

@@ -1,9 +1,14 @@
-"""The limits on which an export, its server and its client agree."""
+"""What an export, its server and its client agree on: the limits, and the form of a refusal."""
 
 MAX_PIXELS = 50_000_000
 MAX_BATCH_SIZE = 16
 MAX_QUEUED_ROWS = 64
 MAX_BODY_BYTES = 128 * 2**20
+MAX_BYTES_IN_HAND = 512 * 2**20
+
+STEERING = ("pattern", "like", "ban", "require")  # The inputs of `steer`, beside the photo.
+LOADING = "The model is still loading"
+WEIGHTS_HEADER = "X-Weights-Digest"  # On the status route of `tpgn serve`.
 
 
 class ServingError(Exception):

@@ -1,6 +1,5 @@
 """Writes a captioner as the next numbered version of a TF Serving model."""
 
-import contextlib
 import io
 import os
 import shutil
@@ -10,18 +9,21 @@ from typing import Any
 import keras
 import tensorflow as tf
 from PIL import Image
+from tensorflow.core.protobuf import saved_model_pb2
 from tensorflow_serving.apis import prediction_log_pb2
 
 from tpgn_tf.decoding.decoder import Decoder
 from tpgn_tf.decoding.options import DecodingOptions
+from tpgn_tf.errors import TpgnError, UsageError
 from tpgn_tf.io import files
 from tpgn_tf.models.base import Captioner
 from tpgn_tf.serving.contract import MAX_BATCH_SIZE
-from tpgn_tf.serving.signatures import Signatures
+from tpgn_tf.serving.signatures import Signature, Signatures
 from tpgn_tf.vision.backbone import open_backbones
 from tpgn_tf.vision.backbone_spec import EXTERNAL
 
 WARMUP_FILE = "assets.extra/tf_serving_warmup_requests"
+PATTERN_TAGS_FILE = "assets.extra/pattern_tags.json"
 BATCHING_FILE = "batching.config"
 _BATCHING = f"""\
 max_batch_size {{ value: {MAX_BATCH_SIZE} }}
@@ -29,9 +31,10 @@ batch_timeout_micros {{ value: 5000 }}
 max_enqueued_batches {{ value: 32 }}
 num_batch_threads {{ value: 2 }}
 """
+_GPU_ONLY = ("Cudnn", "Nccl")
 
 
-def export(
+def write_version(
     model: Captioner, options: DecodingOptions, export_dir: Path, backbone_path: Path | None = None
 ) -> Path:
     """Writes `export_dir/N`, with N one above the highest there, and returns it.
@@ -40,6 +43,8 @@ def export(
     is complete. A `batching.config` that is already there is left as its owner tuned it.
     """
     given = model.spec.backbone.name == EXTERNAL
+    if given and backbone_path:
+        raise UsageError("`backbone_path` cannot apply: this model takes features, and not photos.")
     backbone = None if given else open_backbones(model.backbones, backbone_path)
     # `tpgn serve` turns this on where the processor gains by it. In TF Serving it stays off.
     archive, bfloat16 = keras.export.ExportArchive(), tf.Variable(False, False, name="bfloat16")
@@ -48,20 +53,24 @@ def export(
     for layer in [model, *backbone.networks] if backbone else [model]:
         archive.track(layer)
     for name, (function, inputs) in signatures.items():
-        archive.add_endpoint(name, function, [inputs])
+        archive.add_endpoint(name, function, inputs)
 
-    partial = export_dir / ".export.partial"
-    with files.lock_folder(export_dir), contextlib.ExitStack() as stack:
+    partial = export_dir / ".tpgn_export.partial"
+    with files.lock_folder(export_dir):
         shutil.rmtree(partial, ignore_errors=True)
-        stack.callback(shutil.rmtree, partial, ignore_errors=True)
-        archive.write_out(str(partial), verbose=False)
-        _write_warmup(partial / WARMUP_FILE, {name: s[1] for name, s in signatures.items()})
-        if not (export_dir / BATCHING_FILE).exists():
-            files.write_text(export_dir / BATCHING_FILE, _BATCHING)
-        for path in filter(Path.is_file, partial.rglob("*")):
-            with path.open("r+b") as file:
-                os.fsync(file.fileno())
-        return partial.rename(export_dir / str(max(version_numbers(export_dir), default=0) + 1))
+        try:
+            archive.write_out(str(partial), verbose=False)
+            _require_cpu_ops(partial)
+            _write_warmup(partial / WARMUP_FILE, signatures)
+            if not (export_dir / BATCHING_FILE).exists():
+                files.write_text(export_dir / BATCHING_FILE, _BATCHING)
+            for path in filter(Path.is_file, partial.rglob("*")):
+                with path.open("r+b") as file:
+                    os.fsync(file.fileno())
+            number = max(version_numbers(export_dir), default=0) + 1
+            return partial.rename(export_dir / str(number))
+        finally:
+            shutil.rmtree(partial, ignore_errors=True)
 
 
 def version_numbers(export_dir: Path) -> dict[int, Path]:
@@ -69,21 +78,42 @@ def version_numbers(export_dir: Path) -> dict[int, Path]:
     return {int(path.name): path for path in paths if path.name.isdecimal()}
 
 
-def sample_input(spec: tf.TensorSpec) -> list[Any]:
-    """One row for a signature."""
-    if spec.dtype != tf.string:
-        return [[0.0] * spec.shape[1]]
-    Image.radial_gradient("L").convert("RGB").save(photo := io.BytesIO(), "JPEG")
-    return [photo.getvalue()]
+def operations(version: Path) -> set[str]:
+    """Those that a version's graph and functions use."""
+    stored = saved_model_pb2.SavedModel.FromString((version / "saved_model.pb").read_bytes())
+    graph = stored.meta_graphs[0].graph_def
+    parts = [graph.node, *(function.node_def for function in graph.library.function)]
+    return {node.op for nodes in parts for node in nodes}
 
 
-def _write_warmup(path: Path, inputs: dict[str, tf.TensorSpec]) -> None:
+def _require_cpu_ops(version: Path) -> None:
+    """Only a user's own cell or backbone can bring in an operation that needs a GPU."""
+    for name in operations(version):
+        if name.startswith(_GPU_ONLY):
+            raise TpgnError(
+                f"The model uses {name}, which no server without a GPU can run. Give its Keras "
+                "LSTM or GRU use_cudnn=False, or export with CUDA_VISIBLE_DEVICES=-1."
+            )
+
+
+def _write_warmup(path: Path, signatures: dict[str, Signature]) -> None:
     """One request for each signature, so that the first real one does not pay for its set-up."""
     path.parent.mkdir()
     with tf.io.TFRecordWriter(str(path)) as records:
-        for name, spec in inputs.items():
-            value = sample_input(spec)
+        for name, signature in signatures.items():
             log = prediction_log_pb2.PredictionLog()
-            log.predict_log.request.model_spec.signature_name = name
-            log.predict_log.request.inputs[spec.name].CopyFrom(tf.make_tensor_proto(value))
+            request = log.predict_log.request
+            request.model_spec.signature_name = name
+            for spec in signature.inputs:
+                request.inputs[spec.name].CopyFrom(tf.make_tensor_proto([_example(spec)]))
             records.write(log.SerializeToString())
+
+
+def _example(spec: tf.TensorSpec) -> Any:
+    """One row of an input."""
+    if spec.name == "features":
+        return [0.0] * spec.shape[1]
+    if spec.name == "image_bytes":
+        Image.radial_gradient("L").convert("RGB").save(photo := io.BytesIO(), "JPEG")
+        return photo.getvalue()
+    return "a photo" if spec.name == "caption" else ""

@@ -1,48 +1,61 @@
-"""The page on which people try photos. It keeps none."""
+"""The page on which people try photos. The server keeps none of them."""
 
 import threading
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import flask
+from flask import request
 from flask.typing import ResponseReturnValue
 
 from tpgn_tf.errors import TpgnError
-from tpgn_tf.grammar.brackets import parse_tree
-from tpgn_tf.grammar.drawing import draw_svg
 from tpgn_tf.serving import client, predict_json
 from tpgn_tf.serving.batcher import Batcher
-from tpgn_tf.serving.contract import MAX_BODY_BYTES, ServingError
+from tpgn_tf.serving.contract import MAX_BODY_BYTES, STEERING, ServingError
+from tpgn_tf.serving.request_body import Bodies
 from tpgn_tf.vision.photo_reader import read_photo, thumbnail_url
 
 if TYPE_CHECKING:
     from tpgn_tf.serving.servable import Versions
 
+_PATTERNS = {
+    "Just the thing": "DET ADJ NOUN",
+    "What it does": "DET NOUN VERB ADP DET NOUN",
+    "Where it is": "DET NOUN ADP DET ADJ NOUN",
+    "Two things": "DET NOUN CCONJ DET NOUN",
+    "In detail": "DET ADJ NOUN VERB ADP DET ADJ NOUN ADP DET NOUN",
+}
+_PHOTOS_AT_ONCE = 2  # A small file can grow into a large PNG, which its body's room does not cover.
 
-def routes(name: str, versions: "Versions", batcher: Batcher) -> flask.Blueprint:
-    page, readers = flask.Blueprint("page", __name__), threading.Semaphore(2)
+
+def routes(name: str, versions: "Versions", batcher: Batcher, bodies: Bodies) -> flask.Blueprint:
+    page, turn = flask.Blueprint("page", __name__), threading.Semaphore(_PHOTOS_AT_ONCE)
 
     @page.get("/")
     def show() -> ResponseReturnValue:
-        takes_photos = versions.current.inputs["serving_default"].shape.rank == 1
-        settings = {"name": name, "takes_photos": takes_photos, "most_bytes": MAX_BODY_BYTES}
-        return flask.render_template("index.html", **settings)
+        servable = versions.current
+        tags = servable.pattern_tags
+        return flask.render_template(
+            "index.html",
+            name=name,
+            takes_photos="image_bytes" in servable.inputs["describe"],
+            steers="steer" in servable.inputs,
+            pattern_tags=tags,
+            patterns={label: p for label, p in _PATTERNS.items() if set(p.split()) <= set(tags)},
+            max_bytes=MAX_BODY_BYTES,
+        )
 
     @page.post("/describe")
     def describe() -> ResponseReturnValue:
-        """Takes the bytes of a photo in any format that `tpgn caption` reads."""
-        servable, content = versions.current, flask.request.get_data(cache=False)
-        signature = "describe" if "describe" in servable.inputs else "serving_default"
-        if servable.inputs[signature].shape.rank != 1:
-            raise ServingError(400, "This model takes features, and not photos.")
-        try:
-            with readers:  # Each holds a photo at full size.
-                image = read_photo(content)
-                content, thumbnail = client.for_the_graph(content, image), thumbnail_url(image)
-                del image
-        except TpgnError as error:
-            raise ServingError(400, str(error).removeprefix("the photo: ")) from None
-        outputs = batcher(servable.run, signature, [content])
-        [row] = predict_json.reply(outputs, in_rows=True)["predictions"]
+        """The body is a photo in any format that `tpgn caption` reads. The query steers."""
+        servable = versions.current
+        steering = {key: request.args.get(key, "").encode() for key in STEERING}
+        signature, inputs = ("steer", steering) if any(steering.values()) else ("describe", {})
+        if "image_bytes" not in servable.inputs.get(signature, ()):
+            raise ServingError(409, "The server now has another model. Reload this page.")
+        with turn, bodies.parsed(request, _photo) as (content, thumbnail):
+            outputs = batcher(servable.run, signature, [{"image_bytes": content, **inputs}])
+        [row] = predict_json.reply(outputs, row_format=True)["predictions"]
         if row["error"]:
             raise ServingError(400, row["error"])
         return _described(row) | {"thumbnail": thumbnail}
@@ -50,26 +63,35 @@ def routes(name: str, versions: "Versions", batcher: Batcher) -> flask.Blueprint
     return page
 
 
+def _photo(read: Callable[[], bytes]) -> tuple[bytes, str]:
+    """The photo as the graph reads it, and a thumbnail for a browser that cannot show the file."""
+    content = read()
+    try:
+        image = read_photo(content)
+    except TpgnError as error:
+        raise ServingError(400, str(error).removeprefix("the photo: ")) from None
+    return client.as_jpeg_or_png(content, image), thumbnail_url(image)
+
+
 def _described(row: dict[str, Any]) -> dict[str, Any]:
-    """An export of an earlier release has no alternatives and no steps."""
-    caption = client.caption_of(row)
-    others = zip(row.get("captions", ()), row.get("log_probs", ()), strict=True)
+    """An R-RNN gives a tree in place of words, and only a model that names things gives tags."""
+    beam = zip(row["captions"], row["log_probs"], strict=True)
     columns = ("words", "word_probabilities", "likeliest", "likeliest_probabilities")
-    steps = [
-        {
-            "word": word,
-            "probability": chance,
-            "others": [pair for pair in zip(*rivals, strict=True) if pair[0] != word][:3],
-        }
-        for word, chance, *rivals in zip(*(row.get(name, ()) for name in columns), strict=True)
-        if word
-    ]
+    steps = zip(*(row.get(name, ()) for name in columns), strict=True)
     return {
-        "caption": caption.text,
-        "log_prob": round(caption.log_prob, 4),
-        "confidence": round(caption.confidence, 4),
-        "alternatives": [(text, value) for text, value in others if text not in ("", caption.text)],
-        "steps": steps,
-        "tree": caption.tree,
-        "drawing": caption.tree and draw_svg(parse_tree(caption.tree)),
+        "caption": row["caption"],
+        "log_prob": round(row["log_prob"], 4),
+        "confidence": round(row["confidence"], 4),
+        "alternatives": [pair for pair in beam if pair[0] not in ("", row["caption"])],
+        "steps": [
+            {
+                "word": word,
+                "probability": probability,
+                "others": [pair for pair in zip(*others, strict=True) if pair[0] != word][:3],
+            }
+            for word, probability, *others in steps
+            if word
+        ],
+        "tree": row.get("tree"),
+        "tags": [tag for tag in row.get("tags", ()) if tag],
     }

@@ -12,6 +12,8 @@ NOT_A_PHOTO = "not a JPEG or PNG photo; send one of those"
 TOO_LARGE = f"over the limit of {MAX_PIXELS // 10**6} megapixels; scale it down"
 DAMAGED = "cut short or damaged; send the whole file"
 _PARALLEL_PHOTOS = 4
+_HEADER_BYTES = 2**20
+_JPEG = b"\xff\xd8\xff"
 
 
 class Decoded(NamedTuple):
@@ -41,7 +43,7 @@ def decode_batch(contents: Any, resize: Callable[[Any], tf.Tensor], size: int) -
         return row, *_decode(content, resize, size)
 
     dataset = tf.data.Dataset.from_tensor_slices((tf.range(count), contents))
-    dataset = dataset.map(decode, _PARALLEL_PHOTOS).ignore_errors()
+    dataset = dataset.map(decode, _photos_at_once(contents)).ignore_errors()
     dataset = dataset.concatenate(tf.data.Dataset.from_tensors((count, "", blank)))
     rows, errors, pixels = dataset.batch(tf.cast(count, tf.int64) + 1).get_single_element()
 
@@ -51,12 +53,24 @@ def decode_batch(contents: Any, resize: Callable[[Any], tf.Tensor], size: int) -
     return Decoded(errors[:count], tf.gather(pixels, good), tf.gather(rows, good))
 
 
+def _photos_at_once(contents: Any) -> tf.Tensor:
+    """Large photos are decoded one by one, so that at most MAX_PIXELS are in memory."""
+
+    @tf.autograph.experimental.do_not_convert
+    def pixels(content: Any) -> tf.Tensor:
+        header = Header(tf.strings.substr(content, 0, _HEADER_BYTES))
+        return tf.cond(header.spells(0, _JPEG), header.jpeg_pixels, header.png_pixels)
+
+    largest = tf.reduce_max(tf.map_fn(pixels, contents, fn_output_signature=tf.float64))
+    return tf.cast(tf.where(largest * _PARALLEL_PHOTOS > MAX_PIXELS, 1, _PARALLEL_PHOTOS), tf.int64)
+
+
 def _decode(content: Any, resize: Callable[[Any], tf.Tensor], size: int) -> tuple[Any, Any]:
     header = Header(content)
-    is_jpeg, is_png = header.spells(0, b"\xff\xd8\xff"), header.spells(0, b"\x89PNG")
+    is_jpeg, is_png = header.spells(0, _JPEG), header.spells(0, b"\x89PNG")
     is_png &= header.spells(12, b"IHDR")
 
-    def jpeg_pixels() -> tf.Tensor:
+    def jpeg_pixels() -> tf.Tensor:  # As the decoder itself reads them.
         return tf.reduce_prod(tf.cast(tf.io.extract_jpeg_shape(content)[:2], tf.float64))
 
     def jpeg() -> tf.Tensor:
@@ -81,8 +95,8 @@ def _decode(content: Any, resize: Callable[[Any], tf.Tensor], size: int) -> tupl
 
 
 def _over_white(pixels: tf.Tensor) -> tf.Tensor:
-    ink, alpha = (tf.cast(x, tf.int32) for x in (255 - pixels[:, :, :3], pixels[:, :, 3:]))
-    return tf.cast(255 - (ink * alpha + 127) // 255, tf.uint8)
+    ink, alpha = (tf.cast(x, tf.uint16) for x in (255 - pixels[:, :, :3], pixels[:, :, 3:]))
+    return 255 - tf.cast((ink * alpha + 127) // 255, tf.uint8)
 
 
 def _upright(square: tf.Tensor, orientation: tf.Tensor) -> tf.Tensor:

@@ -1,11 +1,13 @@
-"""Reads a JPEG's or PNG's orientation, from EXIF or XMP, and a PNG's size, in graph operations."""
+"""Reads a JPEG's or PNG's size and its orientation, from EXIF or XMP, in graph operations."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
 import tensorflow as tf
 
 _EXIF_MARKER, _START_OF_SCAN, _ORIENTATION_TAG = 0xFFE1, 0xFFDA, 0x0112
+_FRAME_MARKERS = (0xFFC0, 0xFFC2)  # Baseline, extended and progressive lie in this range.
 _LONG, _SIGNED_LONG = 4, 9
 _XMP_MARKS = (b'tiff:Orientation="', b"tiff:Orientation>")
 _MAX_SEGMENTS = 1024
@@ -64,15 +66,31 @@ class Header:
         def is_exif(at: tf.Tensor) -> tf.Tensor:
             return (self.number(at, 2) == _EXIF_MARKER) & self.spells(at + 4, b"Exif")
 
-        def skip(at: tf.Tensor) -> tf.Tensor:
-            is_fill_byte = self.spells(at, b"\xff\xff")
-            return tf.where(is_fill_byte, at + 1, at + 2 + self.number(at + 2, 2))
+        def is_scan(at: tf.Tensor) -> tf.Tensor:
+            return self.number(at, 2) == _START_OF_SCAN
 
-        segment = self._walk(
-            2, lambda at: is_exif(at) | (self.number(at, 2) == _START_OF_SCAN), skip
-        )
-        scan = self._walk(segment, lambda at: self.number(at, 2) == _START_OF_SCAN, skip)
+        segment = self._walk(2, lambda at: is_exif(at) | is_scan(at), self._next_segment)
+        scan = self._walk(segment, is_scan, self._next_segment)
         return self._orientation(segment + 10, is_exif(segment), scan)
+
+    def jpeg_pixels(self) -> tf.Tensor:
+        """Width times height, or infinity if they are not found. It never raises."""
+
+        def is_frame(at: tf.Tensor) -> tf.Tensor:
+            marker = self.number(at, 2)
+            return (marker >= _FRAME_MARKERS[0]) & (marker <= _FRAME_MARKERS[1])
+
+        frame = self._walk(
+            2, lambda at: is_frame(at) | ~self.spells(at, b"\xff"), self._next_segment
+        )
+        pixels = tf.reduce_prod(
+            tf.cast(self.number(tf.stack([frame + 5, frame + 7]), 2), tf.float64)
+        )
+        return tf.where(is_frame(frame), pixels, tf.constant(math.inf, tf.float64))
+
+    def _next_segment(self, at: tf.Tensor) -> tf.Tensor:
+        is_fill_byte = self.spells(at, b"\xff\xff")
+        return tf.where(is_fill_byte, at + 1, at + 2 + self.number(at + 2, 2))
 
     def _walk(self, start: Any, stop: Callable[..., Any], skip: Callable[..., Any]) -> tf.Tensor:
         return tf.while_loop(

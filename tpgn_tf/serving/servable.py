@@ -1,6 +1,8 @@
 """One loaded version of an export, and the folder of versions that a server follows."""
 
 import gc
+import hashlib
+import json
 import threading
 from pathlib import Path
 from typing import Any
@@ -9,19 +11,23 @@ import numpy as np
 import tensorflow as tf
 from google.protobuf import json_format
 from tensorflow.core.protobuf import saved_model_pb2
+from tensorflow_serving.apis import prediction_log_pb2
 
 from tpgn_tf.errors import TpgnError
 from tpgn_tf.io import progress
-from tpgn_tf.serving.export import sample_input, version_numbers
+from tpgn_tf.serving.export import PATTERN_TAGS_FILE, WARMUP_FILE, version_numbers
+from tpgn_tf.serving.predict_json import Inputs
 
-_SECONDS_BETWEEN_LOOKS = 1.0
+_POLL_SECONDS = 1.0
 
 
 class Servable:
     """Runs the signatures of a SavedModel, and nothing of this package beside them.
 
     Attributes:
-      inputs: The one input of each signature.
+      digest: Of its weights, whose checksums the checkpoint's index holds.
+      inputs: Those of each signature.
+      pattern_tags: The tags that a pattern may have. Empty if the model follows no pattern.
       signature_defs: As TF Serving's metadata route gives them.
     """
 
@@ -30,13 +36,17 @@ class Servable:
         try:
             self._loaded = tf.saved_model.load(str(folder))
             stored = saved_model_pb2.SavedModel.FromString((folder / "saved_model.pb").read_bytes())
-            for switch in getattr(self._loaded, "bfloat16", ()):
-                switch.assign(bfloat16)
-            self.inputs: dict[str, tf.TensorSpec] = {}
-            for name, function in self._loaded.signatures.items():
-                [self.inputs[name]] = function.structured_input_signature[1].values()
-            if not {"caption", "error"} <= set(self.run("serving_default", self._sample())):
+            signatures = self._loaded.signatures
+            if "describe" not in signatures:
                 raise ValueError("it gives no captions")
+            self.inputs = {name: _inputs(function) for name, function in signatures.items()}
+            index = (folder / "variables" / "variables.index").read_bytes()
+            self.digest = hashlib.sha1(index).hexdigest()[:16]
+            tags = folder / PATTERN_TAGS_FILE
+            self.pattern_tags: list[str] = json.loads(tags.read_bytes()) if tags.exists() else []
+            for switch in self._loaded.bfloat16:
+                switch.assign(bfloat16)
+            self._warm_up(folder / WARMUP_FILE)
         except Exception as error:  # The loader raises whatever its parsers do.
             raise TpgnError(
                 f"{folder}: not a whole export ({str(error).strip()[:200]}). Copy it again, or "
@@ -47,13 +57,22 @@ class Servable:
             for name, definition in stored.meta_graphs[0].signature_def.items()
         }
 
-    def run(self, signature: str, rows: list[Any]) -> dict[str, np.ndarray]:
-        spec = self.inputs[signature]
-        outputs = self._loaded.signatures[signature](**{spec.name: tf.constant(rows, spec.dtype)})
+    def run(self, signature: str, rows: list[dict[str, Any]]) -> dict[str, np.ndarray]:
+        inputs = {name: tf.constant([row[name] for row in rows]) for name in rows[0]}
+        outputs = self._loaded.signatures[signature](**inputs)
         return {name: tensor.numpy() for name, tensor in outputs.items()}
 
-    def _sample(self) -> list[Any]:
-        return sample_input(self.inputs["serving_default"])
+    def _warm_up(self, path: Path) -> None:
+        """Replays the export's own requests, one for each signature, as TF Serving does."""
+        for record in tf.data.TFRecordDataset(str(path)) if path.exists() else ():
+            asked = prediction_log_pb2.PredictionLog.FromString(record.numpy()).predict_log.request
+            row = {name: tf.make_ndarray(tensor)[0] for name, tensor in asked.inputs.items()}
+            self.run(asked.model_spec.signature_name, [row])
+
+
+def _inputs(function: Any) -> Inputs:
+    specs = function.structured_input_signature[1].items()
+    return {name: None if spec.dtype == tf.string else spec.shape[1] for name, spec in specs}
 
 
 class Versions:
@@ -73,7 +92,7 @@ class Versions:
             self._tried, self.current = self._newest(), self._load(max(version_numbers(folder)))
 
     def follow(self, stop: threading.Event) -> None:
-        while self._tried and not stop.wait(_SECONDS_BETWEEN_LOOKS):
+        while self._tried and not stop.wait(_POLL_SECONDS):
             self.refresh()
 
     def refresh(self) -> None:

@@ -1,5 +1,7 @@
-"""Actions to captions and to Penn brackets, in graph operations."""
+"""Text in graph operations: actions to captions and Penn brackets, and text back to word ids."""
 
+import functools
+from collections.abc import Sequence
 from typing import Any
 
 import tensorflow as tf
@@ -8,8 +10,28 @@ from tpgn_tf.grammar.rules import EOP
 from tpgn_tf.grammar.tree import escape
 from tpgn_tf.models.rrnn import tree_stack
 from tpgn_tf.models.spec import ModelSpec
-from tpgn_tf.text.tokenizer import DETOKENIZING_RULES
-from tpgn_tf.text.vocabulary import SPECIAL_TOKENS
+from tpgn_tf.text.tokenizer import DETOKENIZING_RULES, FULL_STOPS, UNSPACED
+from tpgn_tf.text.vocabulary import SPECIAL_TOKENS, UNKNOWN
+
+MAX_TEXT_BYTES = 2000
+
+# The rules of `tokenizer.tokenize`, in RE2's syntax, which cannot look ahead or behind.
+_CLITIC = "(?:s|re|ve|ll|d|m)"
+_FIRST = r"(?:\p{Nd}(?:[.,:]\p{Nd})*|[\pL\pN])"
+_TOKEN = (
+    rf"'{_CLITIC}\b|(?:\pL\.){{2,}}|(?:mrs?|ms|dr|jr|mt|st)\.|'n'"
+    rf"|{_FIRST}(?:[-'/&]?{_FIRST}|[\pM\x{{200c}}\x{{200d}}])*|\.\.\.|--|\S\pM*"
+)
+_TOKENIZING_RULES = (
+    ("[’‘]", "'"),
+    ("[“”„]", '"'),
+    (r"[\pZ\x{200b}\x{feff}]", " "),
+    (r"\x{ad}", ""),
+    (UNSPACED.pattern, r" \0 "),
+    (_TOKEN, r"\0 "),
+    *[(rf"([\pL\pM\pN])(n't|'{_CLITIC}) ", r"\1 \2 ")] * 2,  # should n't 've
+    (rf"(?:(?:^| +)[{''.join(sorted(FULL_STOPS))}])+ *$", ""),
+)
 
 
 def words(spec: ModelSpec, actions: Any) -> tf.Tensor:
@@ -47,6 +69,37 @@ def trees(spec: ModelSpec, actions: Any, max_length: int) -> tf.Tensor:
     steps = tf.reduce_max(tf.math.count_nonzero(actions, axis=1, dtype=tf.int32))
     start = (0, tables.start(no_memory, max_length), tf.fill(tf.shape(actions)[:1], ""))
     return tf.strings.strip(tf.while_loop(lambda step, *_: step < steps, write, start)[2])
+
+
+def is_short(texts: Any) -> tf.Tensor:
+    """Whether `tokenize` reads all of each text."""
+    return tf.strings.length(texts) <= MAX_TEXT_BYTES
+
+
+def tokenize(texts: Any) -> tf.RaggedTensor:
+    """Splits strings [batch] as `tokenizer.tokenize` does, but that it composes no accents."""
+    texts = tf.strings.substr(texts, 0, MAX_TEXT_BYTES)
+    texts = tf.strings.unicode_transcode(texts, "UTF-8", "UTF-8")  # Replaces what is not text.
+    texts = tf.strings.lower(texts, "utf-8")
+    for pattern, replacement in _TOKENIZING_RULES:
+        texts = tf.strings.regex_replace(texts, pattern, replacement)
+    return tf.strings.split(texts)
+
+
+def word_ids(spec: ModelSpec, tokens: Any) -> tf.Tensor:
+    """Each token's id, or UNKNOWN. An empty string is padding."""
+    return indices(["", *spec.vocabulary.tokens[1:]], tokens, UNKNOWN)
+
+
+def indices(table: Sequence[str], texts: Any, missing: int) -> tf.Tensor:
+    """Each text's place in a table with no repeats. A hash table would need setting up at load."""
+    places = tf.unique(tf.concat([table, tf.reshape(texts, [-1])], 0)).idx[len(table) :]
+    return tf.reshape(tf.where(places < len(table), places, missing), tf.shape(texts))
+
+
+def first_error(*errors: Any) -> tf.Tensor:
+    """Each row's first message that is not empty."""
+    return functools.reduce(lambda first, second: tf.where(first == "", second, first), errors)
 
 
 def _joined(tokens: tf.Tensor) -> tf.Tensor:

@@ -1,0 +1,54 @@
+"""From a trained model to a SavedModel: `tpgn_tf.export`."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from tpgn_tf import runtime
+from tpgn_tf.decoding.options import DecodingOptions
+from tpgn_tf.errors import UsageError
+
+if TYPE_CHECKING:
+    from tpgn_tf.api.pipeline import Pipeline
+    from tpgn_tf.models.ensemble import Names
+
+
+def export(
+    model: "Names | Pipeline",
+    export_dir: str | os.PathLike[str] | None = None,
+    *,
+    backbone_path: str | os.PathLike[str] | None = None,
+    **options: Any,
+) -> Path:
+    """Writes a captioner for TF Serving and `tpgn serve`, as the next version in `export_dir`.
+
+    Args:
+      model: A bundled model's name, a run folder, a list of them for an ensemble, or what `load`
+        returned, with its weights as they now are.
+      export_dir: The folder of the versions. By default, saved_models/NAME.
+      backbone_path: A local copy of the backbone's weights. By default, the one given to `load`.
+      options: Those of `Pipeline.caption` for plain or diverse beam search. The export keeps them.
+
+    Returns:
+      The new version's folder.
+
+    Raises:
+      TpgnError: There is no such captioner, or an option does not suit it.
+    """
+    runtime.start_tensorflow()
+    from tpgn_tf.api.pipeline import Pipeline, open_captioner
+    from tpgn_tf.serving.export import write_version
+
+    if isinstance(model, str | os.PathLike | list | tuple):
+        model = open_captioner(model, None)
+    if not isinstance(model, Pipeline):
+        raise UsageError(
+            "`model` must be a name, a run folder, a list of them, or a captioner from "
+            f"tpgn_tf.load(). It is of type {type(model).__name__}."
+        )
+    captioner, weights = model.keras_model, backbone_path or model._backbone_path
+    chosen = DecodingOptions.for_model(captioner.spec, **options)
+    if not chosen.has_beam:
+        raise UsageError("An export cannot sample. Use `decoder=beam` or `decoder=diverse_beam`.")
+    folder = Path(export_dir or Path("saved_models", model.name))
+    return write_version(captioner, chosen, folder, Path(weights) if weights else None)
