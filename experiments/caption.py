@@ -76,7 +76,7 @@ _RETRIES = flags.DEFINE_integer(
 )
 
 _MANY_PHOTOS = 1000
-_SENT_TO_A_SERVER = ()
+_SENT_TO_A_SERVER = ("pattern", "like", "ban", "require")
 
 
 class _Result(NamedTuple):
@@ -209,7 +209,7 @@ class _Server:
         from tpgn_tf.serving.client import Client
 
         self._client = Client(_SERVER.value or "", _TIMEOUT.value, _RETRIES.value)
-        self.source = _source(self._client._shown)
+        self.source = _source(self._client.address, version=self._client.version)
 
     def features(self, images: Sequence[str]) -> Iterator[Any]:
         return itertools.repeat(None)
