@@ -181,6 +181,10 @@ def test_patterns_tags_and_the_form_steer_a_caption(visit, tmp_path):
         "tennis ball",
         "dog, tennis ball",
     )
+    page.get_by_label("Or follow a pattern").fill("DET NOUN")
+    page.get_by_label("Follow the grammar").fill("a bus")
+    page.get_by_role("button", name="Caption again").click()
+    expect(caption).to_have_text("A dog like=a bus ban=a&b, é require=tennis ball.")
     page.get_by_role("button", name="Reset").click()
     expect(caption).to_have_text("A dog.")
 

@@ -55,7 +55,11 @@ class Photo {
     this.find("form")?.addEventListener("submit", (event) => {
       event.preventDefault();
       this.caption(Object.fromEntries(new FormData(event.target)));
+      this.find(".caption").scrollIntoView({ block: "nearest", behavior: "smooth" });
     });
+    const [like, pattern] = this.card.querySelectorAll("[name=like], [name=pattern]");
+    like?.addEventListener("input", () => (pattern.value = "")); // A caption follows only one.
+    pattern?.addEventListener("input", () => (like.value = ""));
   }
 
   find(selector) {
