@@ -68,8 +68,6 @@ class Client:
         """The model's URL, with no password in it."""
         return self._url_of(self._model_path)
 
-    _shown = address
-
     @functools.cached_property
     def version(self) -> str:
         """The served version's number and, from `tpgn serve`, a digest of its weights; or ""."""
