@@ -12,7 +12,7 @@ FOR_THE_CAPTCHA = [
     "absl-py>=2.1",
     "chardet>=7",
     "charset-normalizer>=3.3",
-    "filelock>=3.13",
+    "filelock>=3.25",
     "flask>=3.1",
     "numpy>=1.26",
     "pillow>=11.3",  # Its wheels read AVIF.
@@ -38,6 +38,7 @@ FOR_THE_MODELS = [
     "requests>=2.32.2",
     "safetensors>=0.4",
     "scikit-learn>=1.5",
+    "sentencepiece>=0.2",
     "tensorboard>=2.21",  # 2.20 needs pkg_resources, which setuptools no longer has.
     "tensorflow>=2.21",
     "tensorflow-hub>=0.16.1",
@@ -72,7 +73,7 @@ setup(
     package_data={
         "": ["py.typed", "templates/*", "static/*"],
         "tpgn_tf.experiments": ["presets/*.flags"],
-        "tpgn_tf.saved_models": ["*/model.npz", "*/README.md"] if WHOLE else [],
+        "tpgn_tf.saved_models": ["*/model.npz", "*/README.md", "nouns/*"] if WHOLE else [],
     },
     install_requires=FOR_THE_CAPTCHA + (FOR_THE_MODELS if WHOLE else []),
     extras_require={

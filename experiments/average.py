@@ -20,7 +20,7 @@ from tpgn_tf.io import files, progress
 _MODELS = flags.models("to average")
 _RUN_DIR = flags.DEFINE_string("run_dir", "", "Where to write: a folder that holds no model.")
 _DATA_DIR = flags.DEFINE_string(
-    "data_dir", None, "The runs' data, to fit the mean's confidence on."
+    "data_dir", None, "The runs' data, to fit the mean's confidence and roles on."
 )
 _FLOAT16 = flags.DEFINE_bool("float16", False, "Round the weights, which halves the file.")
 _DECODING = flags.decoding(FROM_MODEL)
@@ -35,7 +35,8 @@ def main(_: list[str]) -> None:
 
     runtime.start_tensorflow(long_job=False)
     from tpgn_tf.models import averaging, storage
-    from tpgn_tf.training.validation import Validation
+    from tpgn_tf.models.examples import Examples
+    from tpgn_tf.training.validation import Validator
 
     model = averaging.average(_MODELS.value)
     config = dataclasses.replace(model.spec.config, **decoding)
@@ -45,7 +46,13 @@ def main(_: list[str]) -> None:
     if _DATA_DIR.value:
         dataset = Dataset.open(Path(_DATA_DIR.value))
         model.spec.require_features_of(dataset, _MODELS.value[0])
-        print(json.dumps(Validation(model, dataset)()))
+        validator = Validator(
+            model,
+            dataset,
+            Examples.of_captions(dataset.features, dataset.split("train"), model.spec.vocabulary),
+        )
+        print(json.dumps(validator.evaluate()))
+        validator.fitted_model()
     with files.lock_folder(run_dir):
         if (run_dir / storage.MODEL_FILE).exists():
             raise TpgnError(f"{run_dir}: already holds a model. Choose another --run_dir.")

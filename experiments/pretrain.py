@@ -6,7 +6,7 @@ Continue with `tpgn train --init_from=RUN`. It reports how many validation words
 gets right, beside the same figure with z shuffled between sentences.
 """
 
-from tpgn_tf.experiments import command, training_flags
+from tpgn_tf.experiments import command, train
 from tpgn_tf.models.tpgn.config import AUTOENCODER
 
 _NOT_ITS_OWN = {"architecture", "use_image", "image_dropout", "image_start", "units", "select_by"}
@@ -14,8 +14,8 @@ _NOT_ITS_OWN |= {"objective", "samples", "candidates", "baseline", "beam_size", 
 
 
 def main(_: list[str]) -> None:
-    training_flags.run(architecture=AUTOENCODER, select_by="loss")
+    train.main(_, architecture=AUTOENCODER, select_by="loss")
 
 
 if __name__ == "__main__":
-    command.run(main, set_up=lambda argv: training_flags.set_up(argv, _NOT_ITS_OWN))
+    command.run(main, set_up=lambda argv: train.set_up(argv, _NOT_ITS_OWN))

@@ -46,12 +46,8 @@ class FeatureProjection(keras.layers.Layer):
         """(v - v̄) / s."""
         return (features - self.mean) / self.scale
 
-    def project(self, standardized: Any) -> Any:
-        """The rest of Eq. 10. Dropout goes between this and `standardize`."""
-        return ops.matmul(standardized, self.kernel) + self.bias
-
     def call(self, features: Any) -> Any:
-        return self.project(self.standardize(features))
+        return ops.matmul(self.standardize(features), self.kernel) + self.bias
 
     def get_config(self) -> dict[str, Any]:
         return {**super().get_config(), "units": self.units}

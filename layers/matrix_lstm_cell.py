@@ -57,7 +57,7 @@ class MatrixLSTMCell(keras.layers.Layer):
             recurrent = product(ops.concatenate([sentence, p], axis=1))
         return lstm_gates.update(recurrent + word_term, memory)
 
-    def call(self, inputs: Any, states: Any) -> tuple[Any, list[Any]]:
+    def call(self, inputs: Any, states: Any, training: bool = False) -> tuple[Any, list[Any]]:
         p, embedding = inputs[:, : self.d], inputs[:, self.d :]
         sentence, memory = self.advance(self.word_term(embedding), p, *states)
         return sentence, [sentence, memory]

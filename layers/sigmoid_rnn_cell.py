@@ -29,7 +29,7 @@ class SigmoidRNNCell(keras.layers.Layer):
         self.kernel = self.add_weight((self.units, self.units), "glorot_uniform", name="kernel")
         self.bias = self.add_weight((self.units,), "zeros", name="bias")
 
-    def call(self, inputs: Any, states: Any) -> tuple[Any, list[Any]]:
+    def call(self, inputs: Any, states: Any, training: bool = False) -> tuple[Any, list[Any]]:
         [state] = keras.tree.flatten(states)
         state = ops.sigmoid(inputs + self.bias + ops.matmul(state, self.kernel))
         return state, [state]

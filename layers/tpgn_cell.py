@@ -90,20 +90,20 @@ class TPGNCell(keras.layers.Layer):
         zeros = ops.zeros_like(sentence)
         return TPGNState(sentence, zeros, zeros[:, : self.d], zeros[:, : self.d])
 
-    def call(self, inputs: Any, states: Any) -> tuple[Any, list[Any]]:
+    def call(self, inputs: Any, states: Any, training: bool = False) -> tuple[Any, list[Any]]:
         previous = TPGNState(*states)
-        sentence, sentence_state = self.sentence_cell.call(
+        sentence, sentence_state = self.sentence_cell(
             ops.concatenate([previous.role, inputs], axis=-1), previous[:2]
         )
-        unbinding, role_state = self.unbinding_cell.call(
+        unbinding, role_state = self.unbinding_cell(
             ops.concatenate([previous.sentence, inputs], axis=-1), previous[2:]
         )
         return self.emit(sentence, unbinding), [*sentence_state, *role_state]
 
     def emit(self, sentence: Any, unbinding: Any) -> Any:
         """The cell's output, from the new Ŝ and u."""
-        filler = self.unbind.call([sentence, unbinding])
-        return filler if self.deembedding is None else self.deembedding.call(filler)
+        filler = self.unbind([sentence, unbinding])
+        return filler if self.deembedding is None else self.deembedding(filler)
 
     def get_config(self) -> dict[str, Any]:
         names = ["deembedding", *itertools.compress(_PARTS, self._given)]

@@ -24,30 +24,47 @@ class TPGNRNN(keras.layers.RNN):
         self.supports_masking = True
         self.supports_jit = False  # XLA cannot find the distinct words.
 
+    @property
+    def is_fused(self) -> bool:
+        """Whether the fused loop does all that the cell would."""
+        stock = type(self.cell) is TPGNCell and self.cell.has_stock_parts
+        regularized = any(layer.activity_regularizer for layer in self.cell._flatten_layers())
+        plain = not self.go_backwards and self.compute_dtype == "float32"
+        return stock and plain and not regularized and keras.backend.backend() == "tensorflow"
+
+    def fused_states(self, inputs: Any, first: TPGNState) -> tuple[Any, Any, TPGNState]:
+        """Maps inputs [time, batch, width] to Ŝ and p, [time, batch, …], and the last state."""
+        return _fused_states(self.cell, inputs, first)
+
     def inner_loop(
         self, sequences: Any, initial_state: Any, mask: Any, training: bool = False
     ) -> tuple[Any, Any, Any]:
-        stock = type(self.cell) is TPGNCell and self.cell.has_stock_parts
-        plain = mask is None and not self.go_backwards and self.compute_dtype == "float32"
-        if not (stock and plain and keras.backend.backend() == "tensorflow"):
+        if mask is not None or not self.is_fused:
             return super().inner_loop(sequences, initial_state, mask, training)
-        first = TPGNState(*initial_state)
-        sentences, roles, last = _fused_states(self.cell, ops.swapaxes(sequences, 0, 1), first)
+        inputs, first = ops.swapaxes(sequences, 0, 1), TPGNState(*initial_state)
+        sentences, roles, last = self.fused_states(inputs, first)
         outputs = self.cell.emit(sentences, self.cell.unbinding_cell.unbinding_vector(roles))
-        outputs = ops.reshape(outputs, (-1, ops.shape(sequences)[0], self.cell.output_size))
         return outputs[-1], ops.swapaxes(outputs, 0, 1), list(last)
 
 
+def _distinct_rows(inputs: Any) -> tuple[Any, Any]:
+    """The distinct rows, and each row's place among them."""
+    import tensorflow as tf
+
+    places = tf.range(tf.shape(inputs)[0])
+    if tf.config.get_visible_devices("GPU"):  # It has no kernel for fingerprints, and no need.
+        return inputs, places
+    keys, groups = tf.unique(tf.bitcast(tf.fingerprint(inputs), tf.int64))
+    return tf.gather(inputs, tf.math.unsorted_segment_min(places, groups, tf.size(keys))), groups
+
+
 def _fused_states(cell: TPGNCell, inputs: Any, first: TPGNState) -> tuple[Any, Any, TPGNState]:
-    """Maps inputs [time, batch, width] to Ŝ and p, each [time × batch, …], and the last state."""
     import tensorflow as tf
 
     big, small = cell.sentence_cell, cell.unbinding_cell
     steps, rows = tf.shape(inputs)[0], tf.shape(inputs)[1]
     inputs = tf.reshape(inputs, [-1, inputs.shape[-1]])
-    keys, places = tf.unique(tf.bitcast(tf.fingerprint(inputs), tf.int64))
-    firsts = tf.math.unsorted_segment_min(tf.range(steps * rows), places, tf.size(keys))
-    distinct = tf.stop_gradient(tf.gather(inputs, firsts))
+    distinct, places = _distinct_rows(tf.stop_gradient(inputs))
 
     @tf.custom_gradient
     def with_gradients(*given: Any) -> tuple[Any, Any]:
@@ -91,9 +108,7 @@ def _fused_states(cell: TPGNCell, inputs: Any, first: TPGNState) -> tuple[Any, A
         (0, first, *empty),
         shape_invariants=(tf.TensorShape([]), free, None, None),
     )
-    sentences, roles = (
-        tf.reshape(w.stack(), [-1, n]) for w, n in zip(written, widths, strict=True)
-    )
-    read = tf.concat([first.sentence, first.role], 1)
-    read = tf.concat([read, tf.concat([sentences, roles], 1)[:-rows]], 0)
+    sentences, roles = (array.stack() for array in written)
+    later = tf.reshape(tf.concat([sentences[:-1], roles[:-1]], 2), [-1, sum(widths)])
+    read = tf.concat([tf.concat([first.sentence, first.role], 1), later], 0)
     return sentences, roles, last

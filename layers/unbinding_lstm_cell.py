@@ -73,7 +73,7 @@ class UnbindingLSTMCell(keras.layers.Layer):
         """Eq. 18."""
         return ops.tanh(ops.matmul(p, self.Wu) + self.bu)
 
-    def call(self, inputs: Any, states: Any) -> tuple[Any, list[Any]]:
+    def call(self, inputs: Any, states: Any, training: bool = False) -> tuple[Any, list[Any]]:
         sentence, embedding = inputs[:, : self.d**2], inputs[:, self.d**2 :]
         p, memory = self.advance(self.word_term(embedding), sentence, *states)
         return self.unbinding_vector(p), [p, memory]

@@ -6,18 +6,16 @@ from pathlib import Path
 from tpgn_tf.errors import TpgnError
 
 DEFAULT_MODEL = "coco_tpgn_siglip"
-BEST_MODEL = DEFAULT_MODEL
 MODEL_FILE = "model.npz"
 
 
 def locate(model: str | os.PathLike[str]) -> Path:
     """The file of a run folder or, if there is no such folder, of a bundled model."""
     path, bundle = Path(model), Path(__file__).parent
-    if path.suffix in (".keras", ".h5") or (path / "saved_model.pb").is_file():
+    if path.suffix == ".h5" or (path / "saved_model.pb").is_file():
         raise TpgnError(
-            f"{path}: only a run folder, its {MODEL_FILE} or a bundled model's name opens here. "
-            "Open a Keras file with keras.models.load_model, after importing tpgn_tf.layers, and "
-            "an export with tf.saved_model.load."
+            f"{path}: only a run folder, its {MODEL_FILE}, a .keras file or a bundled model's name "
+            "opens here. Open an export with tf.saved_model.load."
         )
     for candidate in (path, path / MODEL_FILE, bundle / path.name / MODEL_FILE):
         if candidate.is_file() and (candidate.is_relative_to(path) or path.name == str(model)):
@@ -28,5 +26,6 @@ def locate(model: str | os.PathLike[str]) -> Path:
 
 
 def name_of(model: str | os.PathLike[str]) -> str:
-    """A model is called after its folder."""
-    return locate(model).resolve().parent.name
+    """A model is called after its folder, and a Keras file after itself."""
+    path = locate(model)
+    return path.stem if path.suffix == ".keras" else path.resolve().parent.name

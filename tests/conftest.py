@@ -78,15 +78,10 @@ def trained(data, tmp_path_factory):
     from tpgn_tf import train
 
     @functools.cache
-    def run_dir(architecture):
+    def run_dir(architecture, **changes):
         folder = tmp_path_factory.mktemp("runs") / architecture
-        settings = {
-            "architecture": architecture,
-            "epochs": 14,
-            "learning_rate": 0.03,
-            "patience": 0,
-        }
-        train(data.folder, folder, **tiny.SMALL | settings | {"decay": 1.0, "fan_in_power": 0.0})
+        settings = {"epochs": 14, "decay": 1.0, "patience": 0} | changes
+        train(data.folder, folder, **tiny.small(architecture, **settings))
         return folder
 
     return run_dir

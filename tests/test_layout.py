@@ -10,11 +10,12 @@ LEVELS = [
     {"experiments"},
     {"captcha"},
     {""},  # The package's own exports.
-    {"api"},
+    {"api", "architectures"},
     {"serving", "inspection"},
     {"writers"},
     {"training"},
     {"evaluation"},
+    {"naming"},
     {"decoding"},
     {"models"},
     {"data"},

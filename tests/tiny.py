@@ -23,7 +23,15 @@ from tpgn_tf.models import storage, weights  # noqa: E402
 COLOURS, ANIMALS = ["red", "black", "white"], ["dog", "cat", "bird"]
 WIDTH = 8
 GIVEN = BackboneSpec(EXTERNAL)
-SMALL = {"d": 5, "units": 12, "batch_size": 16, "dropout": 0.1, "image_dropout": 0.1}
+ROLES = {"interchange": 1.0, "bias_spread": 0.0, "spread": 0.3, "epochs": 20}
+
+
+def small(architecture="tpgn", **changes):
+    """The settings of a run that is quick."""
+    sizes = {"d": 5, "units": 12, "dropout": 0.1, "image_dropout": 0.1}
+    config = registry.config({"architecture": architecture})
+    own = {k: v for k, v in sizes.items() if k in config.fields() and k not in config.unused()}
+    return {"architecture": architecture, "batch_size": 16} | own | changes
 
 
 def trees(colour, animal):

@@ -5,8 +5,8 @@
     model = tpgn_tf.load("coco_tpgn_siglip")
     print(model.caption("photo.jpg").text)
 
-The public API is the names in `__all__` here and in `tpgn_tf.layers`. Importing this package does
-not import TensorFlow.
+The public API is the names in `__all__` here, in `tpgn_tf.layers` and in `tpgn_tf.architectures`.
+Importing this package does not import TensorFlow.
 """
 
 import importlib
@@ -27,14 +27,18 @@ if TYPE_CHECKING:
     from tpgn_tf.api.evaluation import evaluate
     from tpgn_tf.api.preparation import prepare
     from tpgn_tf.api.training import train
+    from tpgn_tf.decoding.base import LogitsProcessor, register_processor
     from tpgn_tf.models.config import ModelConfig
     from tpgn_tf.models.registry import register_architecture
     from tpgn_tf.models.word_captioner import WordCaptioner
     from tpgn_tf.results import Score, Trace
     from tpgn_tf.settings import setting
+    from tpgn_tf.training.losses import register_loss
+    from tpgn_tf.vision.catalogue import register_backbone
 
 __all__ = [
     "Caption",
+    "LogitsProcessor",
     "ModelConfig",
     "Score",
     "TpgnError",
@@ -44,11 +48,15 @@ __all__ = [
     "load",
     "prepare",
     "register_architecture",
+    "register_backbone",
+    "register_loss",
+    "register_processor",
     "setting",
     "train",
 ]
 
 _IMPORTED_WHEN_USED = {
+    "LogitsProcessor": "decoding.base",
     "ModelConfig": "models.config",
     "Score": "results",
     "Trace": "results",
@@ -56,6 +64,9 @@ _IMPORTED_WHEN_USED = {
     "evaluate": "api.evaluation",
     "prepare": "api.preparation",
     "register_architecture": "models.registry",
+    "register_backbone": "vision.catalogue",
+    "register_loss": "training.losses",
+    "register_processor": "decoding.base",
     "setting": "settings",
     "train": "api.training",
 }
@@ -78,7 +89,8 @@ def load(
     """Opens a trained model: a captioner as a `Pipeline`, or an `Autoencoder`.
 
     Args:
-      model: A bundled model's name, or a run folder. A list of them decodes as one ensemble.
+      model: A bundled model's name, a run folder or a `.keras` file. A list of them decodes as one
+        ensemble.
       backbone_path: A local copy of the backbone's weights, for a machine with no network.
       precision: "auto" runs SigLIP in bfloat16 where that is faster, and "float32" never does.
 

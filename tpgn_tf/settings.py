@@ -7,6 +7,8 @@ import numbers
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any, Self
 
+from absl import flags
+
 from tpgn_tf.errors import UsageError
 
 _KINDS = {
@@ -15,6 +17,13 @@ _KINDS = {
     float: (numbers.Real, "a number"),
     str: (str, "text"),
     tuple: (tuple, "text, or a list of texts"),
+}
+_DEFINERS: dict[type, Any] = {
+    bool: flags.DEFINE_bool,
+    int: flags.DEFINE_integer,
+    float: flags.DEFINE_float,
+    str: flags.DEFINE_string,
+    tuple: flags.DEFINE_multi_string,
 }
 
 
@@ -86,6 +95,19 @@ def checked(field: dataclasses.Field, value: Any) -> Any:
     if not valid:
         raise UsageError(f"`{field.name}` is {value!r}. It must be {demand}.")
     return own(value)
+
+
+def define_flag(
+    field: dataclasses.Field,
+    remark: str = "",
+    has_default: bool = True,
+    values: flags.FlagValues = flags.FLAGS,
+) -> None:
+    """Makes a setting's flag. The library checks the value; a tuple's flag may be repeated."""
+    choices, description = field.metadata.get("choices"), field.metadata.get("description", "")
+    text = " ".join(filter(None, [choices and f"<{'|'.join(choices)}>:", description, remark]))
+    if define := _DEFINERS.get(type(field.default)):
+        define(field.name, field.default if has_default else None, text, flag_values=values)
 
 
 def require_known(names: Iterable[str], known: Collection[str]) -> None:

@@ -2,7 +2,6 @@
 
 import functools
 import io
-import itertools
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -168,11 +167,10 @@ def _training(model: Any, dataset: Dataset, batch_size: int, count: int) -> Job:
     batches = spread_batches(examples.words.lengths, batch_size, count)
     words = examples.words.lengths.mean() * len(batches[0])
     step = TrainStep(model, TrainConfig(), tf.distribute.get_strategy(), words)
-    steps = itertools.count()
 
     def work() -> None:
         for batch in batches:
-            step(examples.batch, batch, TrainConfig.learning_rate, next(steps))
+            step(examples.batch, batch)
 
     return Job(work, sum(map(len, batches)))
 

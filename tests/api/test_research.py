@@ -153,7 +153,7 @@ def test_an_ensemble_takes_the_mean_of_the_probabilities(saved):
 
 
 def test_the_autoencoder_gives_back_what_it_learned(data, tmp_path, capsys):
-    settings = tiny.SMALL | {"architecture": "autoencoder", "learning_rate": 0.01, "decay": 1.0}
+    settings = tiny.small("autoencoder", learning_rate=0.01, decay=1.0)
     settings |= {"d": 8, "dropout": 0, "average": 0, "context_width": 0}
     words = data.vocabulary.words  # Fitted vectors would make the animals all alike.
     rows = (

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import Ridge
 
@@ -14,7 +14,7 @@ from tpgn_tf import TpgnError
 from tpgn_tf.data import order
 from tpgn_tf.data.captions.sentences import read_sentences
 from tpgn_tf.data.dataset import Dataset
-from tpgn_tf.data.features.synthetic import TrainingFeatures
+from tpgn_tf.data.features.synthetic import SyntheticFeatures
 
 FIRST, SECOND = "A fox, red and wet, runs.", 'The "owl" sleeps; see owl.jpg'
 
@@ -85,11 +85,11 @@ def test_text_adds_words_and_gives_away_no_held_out_photo(tmp_path):
             prepare(name)
 
 
-def test_drawn_features_are_a_ridge_regression_plus_its_leave_one_out_errors(tmp_path):
+def test_synthetic_features_are_a_ridge_regression_plus_its_leave_one_out_errors(tmp_path):
     dataset = tiny.dataset(tmp_path)
     photos = dataset.split("train")
     dataset.text = [photos[4].tokens] * 3000
-    source, truth = TrainingFeatures(dataset), dataset.features_of(photos)
+    source, truth = SyntheticFeatures(dataset), dataset.features_of(photos)
     words = TfidfVectorizer(analyzer=str.split).fit_transform(" ".join(p.tokens) for p in photos)
     words = words.toarray()
 
@@ -97,19 +97,18 @@ def test_drawn_features_are_a_ridge_regression_plus_its_leave_one_out_errors(tmp
         return Ridge(2).fit(words[kept], truth[kept]).predict(words[[row]])[0]
 
     errors = np.array([truth[i] - predict(i, np.arange(54) != i) for i in range(54)])
-    drawn = source(-1 - np.arange(3000), [0, 0])
+    drawn = source(np.arange(3000), [0, 0])
     assert_allclose(drawn.mean(axis=0), predict(4, slice(None)), atol=0.015)
     assert_allclose(np.cov(drawn.T), errors.T @ errors / 54, atol=0.004)
 
-    again, later = (source(np.array([7, -3]), [0, step]) for step in (0, 1))
-    assert_array_equal([again[0], later[0]], dataset.features[[7, 7]])
+    again, later = (source(np.array([7, 2]), [0, step]) for step in (0, 1))
     assert_allclose(again[1], drawn[2], atol=1e-6)
     assert np.abs(later[1] - drawn[2]).max() > 0.05
 
 
 def test_each_epoch_takes_every_pair_and_its_turn_of_the_text():
-    rows = np.array([0, 0, 1, -1, -2, -2, -3, -4, -5])
-    epochs = [set(order.epoch_items(rows, 1 / 3, 0, epoch)) for epoch in range(3)]
+    has_photo = np.arange(9) < 3
+    epochs = [set(order.epoch_items(has_photo, 1 / 3, 0, epoch)) for epoch in range(3)]
     assert [len(items) for items in epochs] == [5, 5, 5]
     assert set.intersection(*epochs) == {0, 1, 2} and set.union(*epochs) == set(range(9))
 
@@ -122,8 +121,8 @@ def test_a_model_learns_from_text_how_to_describe_photos(tmp_path):
         colour, animal = photo.tokens[0].split()[1:3]
         photo.tokens = [f"the {animal} on grass {colour}"] * 3
     dataset.save()
-    settings = tiny.SMALL | {"architecture": "cnn_lstm", "units": 32, "learning_rate": 0.02}
-    settings |= {"epochs": 8, "fan_in_power": 0, "select_by": "loss", "max_length": 8}
+    settings = tiny.small("cnn_lstm", units=32)
+    settings |= {"epochs": 8, "select_by": "loss", "max_length": 8}
     best = tpgn_tf.train(dataset.folder, tmp_path / "run", **settings)
     # No training photo has such a caption. Guessing its two free words would cost 0.37 a token.
     assert best["loss"] < 0.3

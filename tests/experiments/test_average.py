@@ -17,7 +17,12 @@ def saved(folder, *arguments, **changes):
 
 
 def test_the_command_writes_the_mean_and_replaces_no_model(tpgn, tmp_path):
-    runs = [saved(tmp_path / str(n), seed=n, length_penalty=n + 1.0) for n in range(3)]
+    runs = [tmp_path / str(n) for n in range(3)]
+    for n, run in enumerate(runs):
+        model = tiny.model(length_penalty=n + 1.0)
+        start, change = weights.values(model), weights.values(tiny.model(seed=n + 1))
+        weights.assign(model, {name: start[name] + 0.3 * change[name] for name in start})
+        storage.save(model, run)
     models = [f"--model={run}" for run in runs]
     tpgn("average", *models, f"--run_dir={tmp_path / 'mean'}")
     mean = storage.load(tmp_path / "mean")
@@ -41,6 +46,11 @@ def test_one_model_is_halved_and_given_a_confidence(data, trained, tpgn, tmp_pat
     assert np.load(run / "model.npz")["word_logits/kernel"].dtype == np.float32
     for name, value in weights.values(half).items():
         np.testing.assert_allclose(value, whole[name], rtol=1e-3, atol=1e-6)
+
+
+def test_runs_with_no_common_start_are_refused(tmp_path):
+    with pytest.raises(TpgnError, match="no start in common"):
+        averaging.average([saved(tmp_path / str(seed), seed=seed) for seed in (0, 1)])
 
 
 def test_one_model_is_not_enough(tpgn):

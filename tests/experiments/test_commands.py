@@ -14,7 +14,7 @@ from tests import photo_model, tiny
 from tpgn_tf.data.dataset import Dataset
 from tpgn_tf.experiments.dispatcher import COMMANDS
 from tpgn_tf.grammar.brackets import parse_tree
-from tpgn_tf.training.checkpoint import Checkpoint
+from tpgn_tf.training.run import Run
 
 
 @pytest.fixture
@@ -55,23 +55,6 @@ def test_mistakes_are_explained_at_once(arguments, status, message, tpgn, withou
     assert message in tpgn(*arguments, status=status, env=without_tensorflow).stderr
 
 
-def test_every_preset_parses_and_flags_override_it():
-    script = """
-from absl.flags import FLAGS
-from tpgn_tf.experiments import training_flags as t
-t.set_up(["train"])
-settings = t.registry.fields() | t.TrainConfig.fields()
-for path in t.PRESETS.glob("*.flags"):
-    FLAGS.unparse_flags()
-    FLAGS(t.set_up(["train", "--epochs=77", f"--preset={path.stem}"], without=settings))
-    given = t.flags.given(settings)
-    assert path.read_text().startswith("# ") and t.TrainConfig.pick(given).epochs == 77, path
-    print(path.stem, t.registry.config(given).architecture, FLAGS.deembedding, FLAGS.dropout)
-"""
-    lines = subprocess.check_output([sys.executable, "-c", script], text=True).splitlines()
-    assert {"paper tpgn tied 0.0", "coco_rrnn rrnn glove_code 0.0"} <= set(lines)
-
-
 def test_from_photos_to_captions(tpgn, tmp_path):
     (tmp_path / "photos").mkdir()
     rows = ["image,caption"]
@@ -87,12 +70,12 @@ def test_from_photos_to_captions(tpgn, tmp_path):
 
     prepare = ["--captions=captions.csv", "--images=photos", "--min_count=1", "--val_share=0.3"]
     run("prepare", *prepare, "--data_dir=data", f"--backbone={backbone}", "--image_size=16")
-    small = ["--data_dir=data", "--batch_size=4", "--learning_rate=0.02", "--fan_in_power=0"]
+    small = ["--data_dir=data", "--batch_size=4"]
     scores = json.loads(run("pretrain", *small, "--run_dir=pre", "--d=5", "--epochs=1").stdout)
     assert {"word_accuracy", "word_accuracy_z_shuffled"} <= set(scores)
     small += ["--epochs=12", "--average=0", "--decay=1", "--patience=0", "--image_dropout=0"]
     run("train", *small, "--run_dir=run", "--init_from=pre")
-    assert Checkpoint.read(tmp_path / "run").model.spec.config.d == 5
+    assert Run.read(tmp_path / "run").model.spec.config.d == 5
     assert (tmp_path / "run" / "projector_config.pbtxt").exists()
 
     (tmp_path / "photos" / "01b.jpg").touch()

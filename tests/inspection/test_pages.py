@@ -107,7 +107,7 @@ def tensorboard(tmp_path_factory):
         photo_model.picture(photo.row).save(photo.path)
     data.save()
     for architecture, rate in [("tpgn", 0.0125), ("rnn", 0.0375)]:
-        settings = tiny.SMALL | {"architecture": architecture, "learning_rate": rate, "epochs": 1}
+        settings = tiny.small(architecture, learning_rate=rate, epochs=1)
         tpgn_tf.train(data.folder, folder / "runs" / architecture, **settings)
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]

@@ -46,6 +46,14 @@ def test_the_fused_loop_gives_the_cells_outputs_and_every_gradient(
         assert_allclose(ours, theirs, atol=1e-4)
 
 
+def test_on_a_gpu_the_fused_loop_takes_no_fingerprints(monkeypatch):
+    fused, plain = both(layers.TPGNCell(D))
+    monkeypatch.setattr(tf.config, "get_visible_devices", lambda kind=None: ["GPU:0"])
+    monkeypatch.setattr(tf, "fingerprint", None)
+    for ours, theirs in zip(run(fused), run(plain), strict=True):
+        assert_allclose(ours, theirs, atol=1e-4)
+
+
 @pytest.mark.parametrize("case", ["mask", "go_backwards"])
 def test_what_it_cannot_fuse_runs_step_by_step(case):
     ours, plain = both(layers.TPGNCell(D), go_backwards=case == "go_backwards")
@@ -55,8 +63,8 @@ def test_what_it_cannot_fuse_runs_step_by_step(case):
 
 def halving(base):
     @functools.wraps(base.call)
-    def call(*arguments):
-        return keras.tree.map_structure(lambda x: x / 2, base.call(*arguments))
+    def call(*arguments, **options):
+        return keras.tree.map_structure(lambda x: x / 2, base.call(*arguments, **options))
 
     kind = type(f"Halving{base.__name__}", (base,), {"call": call})
     return keras.saving.register_keras_serializable("tests")(kind)
@@ -69,8 +77,8 @@ def halving(base):
 def test_an_overridden_call_is_what_is_trained_and_what_decodes(base, tmp_path):
     model, features = tiny.model(cell=halving(base).__name__), tiny.features(1)
     batch = {"features": features, "words": np.array([[5, 4, 6]], np.int32)}
-    loss = model.surprisal(batch)["words"].values
-    assert np.abs(loss - tiny.model().surprisal(batch)["words"].values).max() > 0.01
+    loss = model.cross_entropy(batch)["words"].values
+    assert np.abs(loss - tiny.model().cross_entropy(batch)["words"].values).max() > 0.01
     state = model.start(features, 3)
     for word, cost in zip(batch["words"].T, loss, strict=True):
         log_probs, state = model.predict_action(state)

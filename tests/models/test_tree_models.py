@@ -55,7 +55,7 @@ def compiled(architecture, use_image):
     model = tiny.model(architecture, use_image=use_image)
     batch = examples_of(model, [parse_tree("(ROOT (NN dog))")]).batch(np.arange(1))
     return model, tf.function(
-        model.surprisal, input_signature=[batch_signature(batch)], autograph=False
+        model.cross_entropy, input_signature=[batch_signature(batch)], autograph=False
     )
 
 

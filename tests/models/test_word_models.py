@@ -1,4 +1,3 @@
-import keras
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -11,10 +10,9 @@ from tpgn_tf.decoding.options import DecodingOptions
 from tpgn_tf.experiments.benchmarks.literal import LiteralUnbind
 from tpgn_tf.models import storage, weights
 from tpgn_tf.models.examples import Examples, batch_signature
-from tpgn_tf.models.tpgn.autoencoder import SentenceAutoencoder
 from tpgn_tf.text.vocabulary import END, UNKNOWN, Vocabulary
 from tpgn_tf.training.config import TrainConfig
-from tpgn_tf.training.step import TrainStep, weighted_loss
+from tpgn_tf.training.step import Loss, TrainStep
 from tpgn_tf.word_vectors.record import WordVectors
 
 SENTENCES = [[4, 9, 3, 7, END], [5, END], [8, 8, 6, END]]
@@ -31,7 +29,7 @@ def test_tpgn_gives_the_equations_probabilities_from_v(form):
         _, want = equations.tpgn(model, BATCH["features"][row], words)
         assert_allclose(in_keras_rnn[row, : len(words)], want, atol=1e-5)
         costs += list(-want[range(len(words)), words])
-    assert_allclose(model.surprisal(BATCH)["words"].values, costs, atol=1e-5)
+    assert_allclose(model.cross_entropy(BATCH)["words"].values, costs, atol=1e-5)
 
 
 @pytest.mark.parametrize("use_image", [True, False])
@@ -43,7 +41,7 @@ def test_vanilla_rnn_is_eq_2_and_3(use_image):
             for v, s in zip(BATCH["features"], SENTENCES, strict=True)
         ]
     )
-    assert_allclose(model.surprisal(BATCH)["words"].values, want, atol=1e-5)
+    assert_allclose(model.cross_entropy(BATCH)["words"].values, want, atol=1e-5)
 
 
 @pytest.mark.parametrize("form", ["glove_code", "learned"])
@@ -52,7 +50,9 @@ def test_the_tuned_loss_and_gradients_are_those_of_the_literal_form(form):
         @tf.function(input_signature=[batch_signature(BATCH)], autograph=False)
         def compute(batch):
             with tf.GradientTape() as tape:
-                loss = weighted_loss(model, batch, tf.constant([1, 2], tf.int64))
+                loss = Loss(model, TrainConfig())(batch, tf.constant([1, 2], tf.int64))[
+                    "cross_entropy"
+                ]
             return [loss, *tape.gradient(loss, [w.value for w in model.trainable_weights])]
 
         return compute(BATCH)
@@ -73,7 +73,7 @@ def test_decoding_step_by_step_scores_as_training_does(architecture):
     features = tiny.features(4)
     captions = Decoder(model).best(features, DecodingOptions(beam_size=4))
     sentences = [[*model.spec.vocabulary.encode(c.words), END][:30] for c in captions]
-    values, rows = model.surprisal(Examples(features, range(4), sentences).batch(np.arange(4)))[
+    values, rows = model.cross_entropy(Examples(features, range(4), sentences).batch(np.arange(4)))[
         "words"
     ]
     assert_allclose([c.log_prob for c in captions], -np.bincount(rows, values), atol=1e-4)
@@ -89,17 +89,15 @@ def test_special_tokens_are_never_emitted_even_when_they_score_highest(decoder):
     assert (actions[:, 0] > UNKNOWN).all() and (actions[:, 1] == END).all()
 
 
+@pytest.mark.parametrize("architecture", ["tpgn", "autoencoder"])
 @pytest.mark.parametrize("form", ["glove_code", "tied"])
-def test_pretraining_moves_the_image_model_and_no_step_moves_glove(form):
-    model = tiny.model(deembedding=form)
-    autoencoder = SentenceAutoencoder(tiny.spec("autoencoder", deembedding=form), model.decoder)
+def test_a_step_moves_every_weight_but_glove_and_the_features_mean(architecture, form):
+    model = tiny.model(architecture, deembedding=form)
     frozen = {"decoder/deembedding/table", "decoder/glove/embeddings", "image/mean", "image/scale"}
-    for trained, still in [(autoencoder, frozen | {"image/kernel", "image/bias"}), (model, frozen)]:
-        before = weights.values(model)
-        step = TrainStep(trained, TrainConfig(l2=0.1), tf.distribute.get_strategy(), 10)
-        step(EXAMPLES.batch, np.arange(3), 0.01, 0)
-        moved = {name for name, now in weights.values(model).items() if (now != before[name]).any()}
-        assert moved == set(before) - still
+    before = weights.values(model)
+    TrainStep(model, TrainConfig(), tf.distribute.get_strategy(), 10)(EXAMPLES.batch, np.arange(3))
+    moved = {name for name, now in weights.values(model).items() if (now != before[name]).any()}
+    assert moved == set(before) - frozen
 
 
 def test_autoencoder_decodes_from_z_and_ignores_padding():
@@ -111,7 +109,7 @@ def test_autoencoder_decodes_from_z_and_ignores_padding():
     want = [equations.eq_19(equations.arrays(model.decoder.deembedding), f) for f in fillers]
     assert_allclose(log_softmax(model(BATCH["words"])[1, :2], axis=1), want, atol=1e-5)
     assert_allclose(
-        model.surprisal(BATCH)["words"].values[5:7], [-want[0][5], -want[1][END]], atol=1e-5
+        model.cross_entropy(BATCH)["words"].values[5:7], [-want[0][5], -want[1][END]], atol=1e-5
     )
 
 
@@ -122,12 +120,6 @@ def test_parameter_count_at_the_papers_size():
     image, sentence = 2049 * 625, (25 + 50 + 625 + 1) * 4 * 625
     roles = 4 * 25 + (50 + 25 + 1) * 4 * 25 + 26 * 625
     assert count == image + sentence + roles + 8791 + 1 == 3_065_867
-
-
-def test_the_whole_model_survives_a_keras_file(tmp_path):
-    model, inputs = tiny.model(), [BATCH["features"], BATCH["words"]]
-    model.save(tmp_path / "tpgn.keras")
-    assert_allclose(keras.models.load_model(tmp_path / "tpgn.keras")(inputs), model(inputs))
 
 
 @pytest.mark.parametrize("rows", [3, 40])

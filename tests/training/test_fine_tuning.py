@@ -7,8 +7,9 @@ import tpgn_tf
 from tests import tiny
 from tpgn_tf import TpgnError
 from tpgn_tf.data.dataset import Dataset
+from tpgn_tf.decoding.decoder import Decoder
 from tpgn_tf.models import storage, weights
-from tpgn_tf.training.checkpoint import Checkpoint
+from tpgn_tf.training.run import Run
 
 FINE_TUNE = {"validate_start": True, "new_word_count": 2, "rehearsal": 1.0, "batch_size": 16}
 
@@ -40,12 +41,30 @@ def test_a_run_that_only_does_harm_ends_with_its_start(data, trained, tmp_path):
     assert best["epoch"] == 0 and all(np.array_equal(old[name], new[name]) for name in old)
 
 
-def test_a_resumed_run_rehearses_the_same(renamed, trained, tmp_path):
+def test_replay_keeps_what_the_new_photos_lack(data, trained, tmp_path):
+    dogs = tiny.dataset(tmp_path / "dogs", seed=1)
+    dogs.photos = [photo for photo in dogs.photos if "dog" in photo.tokens[0]]
+    dogs.save()
+    photos = [photo for photo in data.photos if "dog" not in photo.tokens[0]]
+
+    def remembered(rehearsal):
+        settings = {"rehearsal": rehearsal, "epochs": 12, "patience": 0, "learning_rate": 0.004}
+        run = tmp_path / str(rehearsal)
+        tpgn_tf.train(dogs.folder, run, init_from=trained("cnn_lstm"), batch_size=8, **settings)
+        captions = Decoder(Run.read(run).model).best(data.features_of(photos))
+        return np.mean(
+            [p.tokens[0].split()[2] in c.words for p, c in zip(photos, captions, strict=True)]
+        )
+
+    assert remembered(0.0) < 0.5 and remembered(1.0) > 0.8
+
+
+def test_a_resumed_run_replays_the_same(renamed, trained, tmp_path):
     settings = FINE_TUNE | {"init_from": trained("tpgn")}
     tpgn_tf.train(renamed.folder, tmp_path / "whole", epochs=2, **settings)
     tpgn_tf.train(renamed.folder, tmp_path / "broken", epochs=1, **settings)
     tpgn_tf.train(renamed.folder, tmp_path / "broken", epochs=2)
-    whole, broken = (tiny.arrays(Checkpoint.read(tmp_path / run)) for run in ("whole", "broken"))
+    whole, broken = (tiny.arrays(Run.read(tmp_path / run)) for run in ("whole", "broken"))
     assert all(np.array_equal(whole[name], broken[name]) for name in whole)
 
 

@@ -1,6 +1,8 @@
+import dataclasses
 import json
 import shutil
 
+import keras
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -10,14 +12,13 @@ import tpgn_tf
 from tests import tiny
 from tpgn_tf import TpgnError, runtime
 from tpgn_tf.io import files
-from tpgn_tf.models import first_weights, storage, weights
-from tpgn_tf.models.base import Origin
+from tpgn_tf.models import storage, weights
+from tpgn_tf.models.initialization import initial_model
 from tpgn_tf.models.spec import ModelSpec
-from tpgn_tf.training.checkpoint import Checkpoint
-from tpgn_tf.training.step import TrainStep
+from tpgn_tf.training.run import Run
 from tpgn_tf.vision.backbone_spec import BackboneSpec
 
-QUICK = tiny.SMALL | {"epochs": 2}
+QUICK = tiny.small(epochs=2)
 
 
 def train(data, run_dir, settings, glove=None, **arguments):
@@ -25,7 +26,7 @@ def train(data, run_dir, settings, glove=None, **arguments):
 
 
 def first_model(config, data, seed, glove, parent):
-    return first_weights.first_model(config, Origin(data, seed, glove, parent))
+    return initial_model(config, data, parent, glove, seed)
 
 
 def write_glove(path, words, width=6, seed=0):
@@ -46,46 +47,56 @@ def test_each_captioner_learns_to_describe_unseen_photos(architecture, data, tra
 
 
 @pytest.mark.parametrize("usable", [False, True])
-def test_bfloat16_changes_only_the_rounding_and_only_where_the_processor_has_it(
-    usable, data, tmp_path, monkeypatch, capsys
+def test_bfloat16_is_on_for_the_steps_alone_and_only_where_the_processor_has_it(
+    usable, data, tmp_path, monkeypatch
 ):
+    """The option is only recorded, since a processor that lacks bfloat16 may not run it."""
+    options, seen = {}, set()
     monkeypatch.setattr(runtime, "uses_bfloat16", lambda precision: usable)
-    settings = QUICK | {"architecture": "rnn", "epochs": 1}
-    exact, rounded = (
-        train(data, tmp_path / str(on), settings, bfloat16=on) for on in (False, True)
+    monkeypatch.setattr(tf.config.optimizer, "set_experimental_options", options.update)
+    watch = keras.callbacks.LambdaCallback(
+        on_train_batch_begin=lambda *_: seen.add(("step", options.get(runtime.BFLOAT16, False))),
+        on_test_begin=lambda *_: seen.add(("validation", options.get(runtime.BFLOAT16, False))),
     )
-    assert rounded["loss"] == pytest.approx(exact["loss"], rel=0.01 if usable else 1e-6)
-    assert ("Using float32" in capsys.readouterr().err) != usable
-    options = tf.config.optimizer.get_experimental_options()
-    assert not (options[runtime.BFLOAT16] if usable else options.get(runtime.BFLOAT16))
+    train(data, tmp_path, tiny.small("rnn", epochs=1, bfloat16=True), callbacks=[watch])
+    assert seen == {("step", usable), ("validation", False)}
+
+
+def test_bfloat16_rounds_a_product_where_the_processor_has_it():
+    if not runtime.uses_bfloat16("auto"):
+        pytest.skip("This processor has no bfloat16")
+    x = tf.constant(np.random.default_rng(0).standard_normal((64, 64)), tf.float32)
+    with runtime.bfloat16(True):
+        rounded = tf.function(lambda x: x @ x @ x)(x)
+    assert 1e-4 < np.linalg.norm(rounded - x @ x @ x) / np.linalg.norm(rounded) < 0.02
 
 
 def test_the_run_keeps_its_best_epoch_and_writes_curves_and_captions(data, trained):
     history = json.loads((trained("tpgn") / "history.json").read_text())
     ciders = [scores["cider"] for scores in history["epochs"]]
     assert ciders[history["best_epoch"] - 1] == max(ciders) > ciders[0]
+    assert "d" in history["model"] and "units" not in history["model"]
     [events] = trained("tpgn").glob("events.out.*")
     records = tf.compat.v1.train.summary_iterator(str(events))
     tags = {value.tag for event in records for value in event.summary.value}
     assert {"train/loss", "validation/cider", "validation/loss", "validation/captions"} <= tags
 
 
-def test_a_run_stopped_within_an_epoch_ends_exactly_as_an_unbroken_one(data, tmp_path, monkeypatch):
-    train(data, tmp_path / "whole", QUICK)
-    take_step, taken = TrainStep.__call__, []
+def test_a_run_stopped_within_an_epoch_ends_exactly_as_an_unbroken_one(data, tmp_path):
+    settings, taken = QUICK | {"interchange": 0.3}, []
+    train(data, tmp_path / "whole", settings)
 
-    def interrupted(self, collate, indices, rate, step):
-        taken.append(step)
+    def interrupt(batch, logs):
+        taken.append(batch)
         if len(taken) == 15:
             raise KeyboardInterrupt
-        return take_step(self, collate, indices, rate, step)
 
-    monkeypatch.setattr(TrainStep, "__call__", interrupted)
+    callbacks = [keras.callbacks.LambdaCallback(on_train_batch_begin=interrupt)]
     with pytest.raises(KeyboardInterrupt):
-        train(data, tmp_path / "broken", QUICK, checkpoint_seconds=0)
-    train(data, tmp_path / "broken", {})
-    assert taken == [*range(15), *range(14, 22)]
-    whole, broken = (Checkpoint.read(tmp_path / name) for name in ("whole", "broken"))
+        train(data, tmp_path / "broken", settings, checkpoint_seconds=0, callbacks=callbacks)
+    train(data, tmp_path / "broken", {}, callbacks=callbacks)
+    assert taken == [*range(11), *range(4), *range(3, 11)]
+    whole, broken = (Run.read(tmp_path / name) for name in ("whole", "broken"))
     assert broken.history.epochs[-1] == pytest.approx(whole.history.epochs[-1])
     for name, array in tiny.arrays(whole).items():
         assert_allclose(tiny.arrays(broken)[name], array, atol=1e-6)
@@ -94,9 +105,7 @@ def test_a_run_stopped_within_an_epoch_ends_exactly_as_an_unbroken_one(data, tmp
 def test_a_loss_that_is_not_finite_stops_the_run_and_keeps_the_last_good_state(data, tmp_path):
     with pytest.raises(TpgnError, match=r"not finite.*`learning_rate`"):
         train(data, tmp_path, QUICK | {"learning_rate": 1e30}, checkpoint_seconds=0)
-    assert all(
-        np.isfinite(array).all() for array in tiny.arrays(Checkpoint.read(tmp_path)).values()
-    )
+    assert all(np.isfinite(array).all() for array in tiny.arrays(Run.read(tmp_path)).values())
 
 
 def test_resuming_refuses_other_settings_other_data_and_a_second_writer(data, trained, tmp_path):
@@ -114,35 +123,33 @@ def test_a_model_without_a_checkpoint_is_not_overwritten(data, tmp_path):
         train(data, tmp_path, QUICK)
 
 
-def test_the_autoencoder_needs_z_and_hands_its_decoder_on(data, tmp_path, monkeypatch):
-    settings = {"architecture": "autoencoder", "epochs": 20, "learning_rate": 0.02, "decay": 1.0}
+def test_the_autoencoder_needs_z_and_hands_its_decoder_on(data, tmp_path):
     # Every colour here has the same neighbours, so contexts or fitted GloVe would merge them.
-    settings["context_width"] = 0
-    glove = write_glove(tmp_path / "glove.txt", data.vocabulary.words)
-    scores = train(
-        data, tmp_path, tiny.SMALL | settings | {"fan_in_power": 0, "patience": 0}, glove
-    )
+    settings = tiny.small("autoencoder", epochs=20, decay=1.0, patience=0, context_width=0)
+    scores = train(data, tmp_path, settings, write_glove(tmp_path / "g.txt", data.vocabulary.words))
     # Without z, the colour, the animal and the form of a sentence are guesses.
     assert scores["word_accuracy_z_shuffled"] < 0.75 and scores["word_accuracy"] > 0.8
-    parent, stepped, take_step = storage.load(tmp_path), [], TrainStep.__call__
-    before = weights.values(parent.decoder)
-    monkeypatch.setattr(storage, "load", lambda _: parent)
-    monkeypatch.setattr(
-        TrainStep,
-        "__call__",
-        lambda self, *given: stepped.append(self._model) or take_step(self, *given),
-    )
     train(data, tmp_path / "still", {"epochs": 1, "learning_rate": 0.0}, init_from=tmp_path)
-    assert stepped[0].name == "tpgn" and stepped[0].decoder is parent.decoder
+    parent, child = (storage.load(run) for run in (tmp_path, tmp_path / "still"))
+    assert child.name == "tpgn"
     for name, array in weights.values(parent.decoder).items():
-        assert_array_equal(array, before[name])
+        assert_allclose(weights.values(child.decoder)[name], array, atol=1e-6)
+
+
+def test_another_spread_draws_its_weight_anew_and_no_other(data, trained):
+    parent = storage.load(trained("tpgn"))
+    config = dataclasses.replace(parent.spec.config, bias_spread=0.0)
+    old, new = weights.values(parent), weights.values(first_model(config, data, 0, None, parent)[0])
+    bias = "decoder/rnn/cell/unbinding_cell/bu"
+    assert [name for name in old if not np.allclose(old[name], new[name])] == [bias]
+    assert not new[bias].any()
 
 
 def test_resuming_refuses_other_vectors_another_parent_and_other_features(data, trained, tmp_path):
     same, other = (
         write_glove(tmp_path / f"{n}.txt", data.vocabulary.words, seed=n) for n in (0, 1)
     )
-    parent, run, once = tmp_path / "parent", tmp_path / "run", tiny.SMALL | {"epochs": 1}
+    parent, run, once = tmp_path / "parent", tmp_path / "run", tiny.small(epochs=1)
     train(data, parent, once, same)
     scores = train(data, run, once, same, init_from=parent)
     assert train(data, run, once, same, init_from=parent) == scores
@@ -242,8 +249,9 @@ def test_tree_models_ask_for_trees(data, tmp_path):
 
 
 def test_self_critical_training_raises_the_cider_of_a_half_trained_model(data, tmp_path):
-    settings = tiny.SMALL | {"architecture": "cnn_lstm", "fan_in_power": 0, "average": 0.5}
-    settings |= {"learning_rate": 0.01, "decay": 1.0, "patience": 0, "max_length": 8}
+    settings = tiny.small(
+        "cnn_lstm", average=0.5, learning_rate=7e-4, decay=1.0, patience=0, max_length=8
+    )
     before = train(data, tmp_path / "likelihood", settings | {"epochs": 3})
     settings |= {"objective": "self_critical", "epochs": 6}
     after = train(data, tmp_path / "critical", settings, init_from=tmp_path / "likelihood")
@@ -253,8 +261,8 @@ def test_self_critical_training_raises_the_cider_of_a_half_trained_model(data, t
 
 
 def test_a_regression_starts_each_photo_nearest_to_the_z_of_its_own_captions(data, tmp_path):
-    train(data, tmp_path / "pre", tiny.SMALL | {"architecture": "autoencoder", "epochs": 1})
-    settings = tiny.SMALL | {"image_start": "regression", "epochs": 1, "learning_rate": 0.0}
+    train(data, tmp_path / "pre", tiny.small("autoencoder", epochs=1))
+    settings = tiny.small(image_start="regression", epochs=1, learning_rate=0.0)
     train(data, tmp_path / "run", settings, init_from=tmp_path / "pre")
     autoencoder, model = storage.load(tmp_path / "pre"), storage.load(tmp_path / "run")
     photos = data.split("train")[:9]  # One of each kind.

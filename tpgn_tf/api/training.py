@@ -3,17 +3,16 @@
 import contextlib
 import functools
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from tpgn_tf import runtime
 from tpgn_tf.data.dataset import Dataset
 from tpgn_tf.errors import TpgnError, UsageError
-from tpgn_tf.io import files
-from tpgn_tf.models import registry
-from tpgn_tf.saved_models import BEST_MODEL
-from tpgn_tf.settings import checked, require_known
-from tpgn_tf.training.config import TrainConfig
+from tpgn_tf.io import files, progress
+from tpgn_tf.training import presets
+from tpgn_tf.training.config import checked_settings
 
 
 def train(
@@ -24,15 +23,19 @@ def train(
     glove: str | os.PathLike[str] | None = None,
     checkpoint_seconds: float = 60,
     strategy: Any = None,
+    preset: str | os.PathLike[str] | None = None,
+    callbacks: Sequence[Any] = (),
     **settings: Any,
 ) -> dict[str, float]:
     """Trains a model on prepared data, or resumes the run that is in `run_dir`.
 
     Args:
-      init_from: A run or a bundled model to start from.
+      init_from: A run, a bundled model or a `.keras` file to start from.
       glove: A file of word vectors for a TPGN. By default they are fitted on the captions.
       checkpoint_seconds: The time between checkpoints within an epoch.
       strategy: A `tf.distribute` strategy. By default, every GPU or the workers of `TF_CONFIG`.
+      preset: The name of a preset, or a flag file of your own. `settings` override it.
+      callbacks: Keras callbacks. An epoch's logs have "loss", "val_loss" and "val_cider".
       settings: Any other flag of `tpgn train --help`. Those that are not given come from the run's
         checkpoint, or else from `init_from`, or are the defaults. With `architecture="autoencoder"`
         this is `tpgn pretrain`.
@@ -40,73 +43,52 @@ def train(
     Returns:
       The best epoch's number and validation scores.
     """
-    settings = _checked(settings)
+    given = checked_settings(settings)
+    defaults = presets.read(preset) if preset else {}
+    init_from, glove = init_from or defaults.get("init_from"), glove or defaults.get("glove")
     if not (isinstance(checkpoint_seconds, int | float) and checkpoint_seconds >= 0):
         raise UsageError(f"`checkpoint_seconds` is {checkpoint_seconds!r}. It must be 0 or more.")
     dataset, folder = Dataset.open(Path(data_dir)), Path(run_dir)
     dataset.split("val")
-    parent, vectors = str(init_from) if init_from else None, Path(glove) if glove else None
+    if 0 < given.get("text_share", 0) < 1 and not dataset.text:
+        raise UsageError(f"`text_share` has no effect: {data_dir} has no captions without photos.")
 
     runtime.start_tensorflow(long_job=True)
+    import keras
+    import tensorflow as tf
+
     from tpgn_tf.inspection.training_log import log_roles
-    from tpgn_tf.training import distribution, run, run_inputs
-    from tpgn_tf.training.checkpoint import Checkpoint
+    from tpgn_tf.training import distribution
+    from tpgn_tf.training.loop import fit
+    from tpgn_tf.training.run import open_run
+
+    callbacks = keras.tree.flatten(callbacks or [])
+    for callback in callbacks:
+        if not isinstance(callback, keras.callbacks.Callback):
+            raise UsageError(f"`callbacks` holds {callback!r}, which is no Keras callback.")
+        if getattr(callback, "monitor", "") == "val_cider" and callback.mode == "auto":
+            callback.mode = "max"  # Keras knows the direction of compiled metrics alone.
 
     strategy = strategy or distribution.choose_strategy()
-    chief, examples = distribution.is_chief(strategy), None
+    chief = distribution.is_chief(strategy)
     with files.lock_folder(folder) if chief else contextlib.nullcontext():
         with strategy.scope():
-            if start := Checkpoint.read(folder):
-                start.config = run_inputs.resumed_config(start, settings, folder)
-                run_inputs.require_same_start(start, vectors, parent, folder)
-            else:
-                start, examples = _begin(dataset, folder, settings, vectors, parent)
-        on_epoch = functools.partial(log_roles, dataset, folder)
-        return run.train(start, dataset, folder, strategy, examples, checkpoint_seconds, on_epoch)
+            vectors, parent = Path(glove) if glove else None, str(init_from or "")
+            run, examples = open_run(folder, dataset, defaults, given, parent, vectors)
+        if not run.history.reason_to_stop(run.config):
+            on_validated = functools.partial(log_roles, dataset, folder)
+            try:
+                fit(run, examples, dataset, strategy, callbacks, checkpoint_seconds, on_validated)
+            except (tf.errors.UnavailableError, tf.errors.AbortedError, tf.errors.CancelledError):
+                raise TpgnError("A worker was lost. Start every worker again to resume.") from None
 
-
-def _checked(settings: dict[str, Any]) -> dict[str, Any]:
-    """Another architecture's setting is accepted, so that one preset can serve several."""
-    fields = registry.fields() | TrainConfig.fields()
-    require_known(settings, fields)
-    if isinstance(name := settings.get("architecture"), str):
-        fields |= registry.config({"architecture": name}).fields()
-    return {name: checked(fields[name], value) for name, value in settings.items()}
-
-
-def _begin(
-    dataset: Dataset, folder: Path, settings: dict[str, Any], glove: Path | None, parent: str | None
-) -> tuple[Any, Any]:
-    from tpgn_tf.models import storage
-    from tpgn_tf.models.base import Origin
-    from tpgn_tf.models.first_weights import first_model
-    from tpgn_tf.models.word_captioner import WordCaptioner
-    from tpgn_tf.training import run_inputs
-    from tpgn_tf.training.checkpoint import Checkpoint
-
-    if (folder / storage.MODEL_FILE).exists():
-        raise TpgnError(
-            f"{folder}: holds a model, but no checkpoint to resume from. Choose another "
-            f"`run_dir`, with `init_from={folder}` to go on from this model."
+    best = run.history.best_epoch(run.config)
+    if chief:
+        reason = run.history.reason_to_stop(run.config) or "a callback has stopped it"
+        progress.say(f"Training is over: {reason}.")
+    if chief and not best:
+        progress.say(
+            f"No epoch validated better than `init_from`, so {folder} keeps epoch 0. More photos "
+            "or a larger `val_share` would make that test surer."
         )
-    config, old = TrainConfig.pick(settings), storage.load(parent) if parent else None
-    model_config = registry.config((old.spec.config.inherited() if old else {}) | settings)
-    can_criticise = isinstance(old, WordCaptioner) and old.spec.captions_photos
-    if config.objective == "self_critical" and not (can_criticise and model_config.use_image):
-        raise TpgnError(
-            "`objective=self_critical` improves a trained model that sees photos and writes no "
-            "trees. Give its run folder as `init_from`."
-        )
-    if (config.validate_start or config.rehearsal) and not (old and old.spec.captions_photos):
-        raise UsageError(
-            "Fine-tuning (`validate_start`, `rehearsal`) goes on from a trained captioner. Name "
-            f"it, as in `init_from={BEST_MODEL}`."
-        )
-    if config.rehearsal and (dataset.text or config.objective != "likelihood"):
-        raise UsageError(
-            "`rehearsal` goes with neither `objective=self_critical` nor data that has captions "
-            "without photos. Set `rehearsal=0`."
-        )
-    origin = Origin(dataset, config.seed, glove, old, config.image_start, config.new_word_count)
-    model, examples = first_model(model_config, origin)
-    return Checkpoint(model, config, digests=run_inputs.parent_digests(parent)), examples
+    return {"epoch": best, **run.history.scores(best)}

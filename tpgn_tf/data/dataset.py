@@ -12,7 +12,7 @@ import numpy as np
 from tpgn_tf.data.features.feature_store import FeatureStore
 from tpgn_tf.errors import TpgnError
 from tpgn_tf.io.formats import Format
-from tpgn_tf.text.vocabulary import Vocabulary
+from tpgn_tf.text.vocabulary import END, START, Vocabulary
 from tpgn_tf.vision.backbone_spec import BackboneSpec
 
 FORMAT = Format("tpgn-tf dataset", 2)
@@ -30,7 +30,7 @@ class Photo:
       image_id: Its id in a COCO or Karpathy file, and otherwise its name.
       path: Where it was found, or None if its features were given.
       split: One of SPLITS.
-      row: Its row in the feature store; or -1 - i for the absent photo of `Dataset.text[i]`.
+      row: Its row in the feature store.
       captions: The references as people wrote them.
       tokens: Each caption's tokens, joined by spaces.
       trees: Each caption's normalised tree in Penn brackets, or None.
@@ -101,12 +101,14 @@ class Dataset:
             )
         return photos
 
-    def training_photos(self) -> list[Photo]:
-        """Those of the train split, and then the absent ones, which have only their tokens."""
-        none: list = []
-        groups = enumerate(self.text)
-        absent = [Photo("", "", None, "train", -1 - i, none, group, none) for i, group in groups]
-        return self.split("train") + absent
+    def training_captions(self) -> list[list[str]]:
+        """The tokenized captions of each training photo, and then those of `text`."""
+        return [*(photo.tokens for photo in self.split("train")), *self.text]
+
+    def training_sentences(self, vocabulary: Vocabulary) -> list[list[int]]:
+        """The same captions as word ids, each between the start and end tokens."""
+        captions = (caption for group in self.training_captions() for caption in group)
+        return [[START, *vocabulary.encode(caption.split(" ")), END] for caption in captions]
 
     def features_of(self, photos: list[Photo]) -> np.ndarray:
         """Reads the photos' features into memory, [photos, width]."""

@@ -5,11 +5,11 @@ import numpy as np
 _BATCHES_PER_POOL = 32
 
 
-def epoch_items(rows: np.ndarray, text_share: float, seed: int, epoch: int) -> np.ndarray:
-    """Every item that has a photo, and this epoch's turn of those whose row is below zero."""
-    text = np.random.default_rng(seed).permutation(np.flatnonzero(rows < 0))
+def epoch_items(has_photo: np.ndarray, text_share: float, seed: int, epoch: int) -> np.ndarray:
+    """Every item that has a photo, and this epoch's turn of the others."""
+    text = np.random.default_rng(seed).permutation(np.flatnonzero(~has_photo))
     count = round(text_share * len(text))
-    return np.sort(np.append(np.flatnonzero(rows >= 0), np.roll(text, -epoch * count)[:count]))
+    return np.sort(np.append(np.flatnonzero(has_photo), np.roll(text, -epoch * count)[:count]))
 
 
 def epoch_batches(lengths: np.ndarray, batch_size: int, seed: int, epoch: int) -> list[np.ndarray]:

@@ -28,7 +28,7 @@ def scores(model: Captioner, features: np.ndarray, captions: Sequence[Given]) ->
     for batch in order.by_length(examples.words.lengths, _BATCH_SIZE, np.arange(len(read))):
         parts = {
             kind: (-part.values.numpy().astype(float), part.rows.numpy())
-            for kind, part in model.surprisal(examples.batch(batch)).items()
+            for kind, part in model.cross_entropy(examples.batch(batch)).items()
         }
         for row, index in enumerate(batch):
             words, own = read[index][0], {k: v[rows == row] for k, (v, rows) in parts.items()}

@@ -22,7 +22,9 @@ class Likelihood:
             examples.words.lengths, _BATCH_SIZE, np.arange(len(examples))
         )
         signature = batch_signature(examples.batch(self._batches[0]))
-        self._surprisal = tf.function(model.surprisal, input_signature=[signature], autograph=False)
+        self._cross_entropy = tf.function(
+            model.cross_entropy, input_signature=[signature], autograph=False
+        )
         self._own = model.scorer([examples.words.padded(batch) for batch in self._batches])
 
     def scores(self) -> dict[str, float]:
@@ -38,7 +40,7 @@ class Likelihood:
         totals: dict[str, float] = collections.defaultdict(float)
         counts: dict[str, int] = collections.defaultdict(int)
         for indices in self._batches:
-            for kind, part in self._surprisal(self._examples.batch(indices)).items():
+            for kind, part in self._cross_entropy(self._examples.batch(indices)).items():
                 totals[kind] += float(tf.reduce_sum(part.values))
                 counts[kind] += len(part.values)
         words = len(self._examples.words.values)

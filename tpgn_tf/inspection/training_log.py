@@ -13,7 +13,7 @@ _PHOTOS = 64
 
 def log_roles(dataset: Dataset, run_dir: Path, model: SentenceModel, epoch: int) -> None:
     """Uses the first reference of the first validation photos. Only a TPGN has anything to log."""
-    if not isinstance(model, TPGN):
+    if not isinstance(model, TPGN) or model.spec.config.why_no_captions:
         return
     photos = dataset.split("val")[:_PHOTOS]
     words = Words.of([photo.tokens[0].split(" ") for photo in photos], range(len(photos)))

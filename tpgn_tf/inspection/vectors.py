@@ -4,6 +4,7 @@ A generated caption is read again after the search has finished. The model is de
 these are the vectors that produced its words, however the beams were reordered on the way.
 """
 
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -22,7 +23,8 @@ _BATCH_SIZE = 256
 
 def unbound(model: TPGN, features: np.ndarray, words: Words) -> tuple[np.ndarray, np.ndarray]:
     """u and f, each [words, d²]. `features` has a row for each photo that `words` refers to."""
-    unbinding, filler = _read(model, lambda *batch: model.unbind(*batch)[1:], features, words)
+    both = operator.itemgetter("u", "output")
+    unbinding, filler = _read(model, lambda *x: both(model.read_words(*x)), features, words)
     return unbinding, filler
 
 
@@ -34,7 +36,7 @@ def hidden(model: WordCaptioner, features: np.ndarray, words: Words) -> np.ndarr
 def untrained_twin(model: TPGN, seed: int) -> TPGN:
     """A TPGN with the same GloVe tables and feature scale, and every trained weight drawn anew."""
     keras.utils.set_random_seed(seed)
-    twin, trained = type(model)(model.spec).completed(), weights.named(model)
+    twin, trained = model.create(model.spec), weights.named(model)
     for name, weight in weights.named(twin).items():
         if not weight.trainable:
             weight.assign(trained[name])

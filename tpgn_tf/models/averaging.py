@@ -1,6 +1,6 @@
 """One model whose weights are the mean of several (Wortsman et al., "Model Soups")."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -8,6 +8,7 @@ from tpgn_tf.errors import TpgnError
 from tpgn_tf.models import storage, weights
 from tpgn_tf.models.base import SentenceModel
 
+_LEAST_LIKENESS = 0.5
 _FLOAT16_MAX = float(np.finfo(np.float16).max)
 
 
@@ -22,11 +23,18 @@ def average(names: Sequence[str]) -> SentenceModel:
                 f"{name}: differs from {names[0]} in its {difference}. "
                 "Average runs that were trained with `init_from` one model, on the same data."
             )
-        for key, value in weights.values(other).items():
+        values = weights.values(other)
+        if _likeness(first, values) < _LEAST_LIKENESS:
+            raise TpgnError(
+                f"{name}: has no start in common with {names[0]}, so their mean would be useless. "
+                "Average runs that were trained with `init_from` one trained model, or give "
+                "`model` several times to `tpgn caption`, for an ensemble."
+            )
+        for key, value in values.items():
             totals[key] += value
     weights.assign(first, {key: total / len(names) for key, total in totals.items()})
     if len(names) > 1:
-        first.confidence = None  # It was fitted to other weights.
+        first.set_fits({})  # They were fitted to other weights.
     return first
 
 
@@ -35,6 +43,13 @@ def round_to_float16(model: SentenceModel) -> None:
     for weight in model.weights:
         if len(weight.shape) > 1 and np.abs(values := weight.numpy()).max() < _FLOAT16_MAX:
             weight.assign(values.astype(np.float16))
+
+
+def _likeness(model: SentenceModel, other: Mapping[str, np.ndarray]) -> float:
+    """The median correlation between the two models' trained matrices. By chance it is about 0."""
+    matrices = {n: w for n, w in weights.named(model).items() if w.trainable and len(w.shape) == 2}
+    pairs = [(weight.numpy().ravel(), other[name].ravel()) for name, weight in matrices.items()]
+    return float(np.median([np.corrcoef(a, b)[0, 1] for a, b in pairs if a.std() and b.std()]))
 
 
 def _difference(first: SentenceModel, other: SentenceModel) -> str | None:

@@ -1,6 +1,6 @@
 """The interface through which training, decoding, scoring and export see every model."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -9,102 +9,118 @@ import numpy as np
 import tensorflow as tf
 
 from tpgn_tf.data.dataset import Dataset, Photo
-from tpgn_tf.errors import TpgnError, UsageError
+from tpgn_tf.errors import UsageError
 from tpgn_tf.grammar.tree import Tree
-from tpgn_tf.io import progress
 from tpgn_tf.layers import FeatureProjection
 from tpgn_tf.models.confidence import Confidence
 from tpgn_tf.models.examples import Examples
+from tpgn_tf.models.roles import Roles
 from tpgn_tf.models.spec import ModelSpec
 from tpgn_tf.vision.backbone_spec import BackboneSpec
 
 FORBIDDEN = -1e30  # The log-probability of an action that is not allowed.
+_FITS_FILE = "fits.npz"
 
 # Maps the step, each candidate's row of features and its values, to the values to use instead.
 Edit = Callable[[int, np.ndarray, dict[str, np.ndarray]], dict[str, np.ndarray]]
 
 
-class Surprisal(NamedTuple):
+class CrossEntropy(NamedTuple):
     """-log P of each word, or of each rule, in a batch, and the batch row that it is from."""
 
     values: tf.Tensor
     rows: tf.Tensor
 
 
-class Origin(NamedTuple):
-    """What a model's first weights are made from. `parent` is the model that it continues."""
+class Prediction(NamedTuple):
+    """A model's prediction of each word, or of each rule, in a batch. Padding is left out.
 
-    dataset: Dataset
-    seed: int = 0
-    glove: Path | None = None
-    parent: Any = None
-    image_start: str = "random"
-    new_word_count: int = 0
+    Attributes:
+      logits: [words, vocabulary].
+      targets, rows: [words]. The true word's id, and the batch row that it is from.
+      values: What the logits were computed from, each [words, width]: "output", which the last
+        layer reads, and from a TPGN also "S" and "u".
+    """
+
+    logits: tf.Tensor
+    targets: tf.Tensor
+    rows: tf.Tensor
+    values: Mapping[str, tf.Tensor] = {}
+
+    def cross_entropy(self) -> CrossEntropy:
+        """As `tf.nn.sparse_softmax_cross_entropy_with_logits`, whose CPU kernel is slower."""
+        targets = tf.convert_to_tensor(self.targets)
+        places = tf.stack([tf.range(tf.size(targets, targets.dtype)), targets], 1)
+
+        @tf.custom_gradient
+        def of(logits: Any) -> tuple[tf.Tensor, Any]:
+            shifted = logits - tf.reduce_max(logits, 1, keepdims=True)
+            odds = tf.exp(shifted)
+            total = tf.reduce_sum(odds, 1)
+
+            def gradient(above: Any) -> tf.Tensor:
+                return tf.tensor_scatter_nd_sub(odds * (above / total)[:, None], places, above)
+
+            return tf.math.log(total) - tf.gather_nd(shifted, places), gradient
+
+        return CrossEntropy(of(self.logits), self.rows)
 
 
 class SentenceModel(keras.Model):
-    """A model that gives sentences a probability, which is all that the trainer needs.
+    """A model that gives sentences a probability, which is all that training needs.
 
     Attributes:
-      confidence: Fitted when a captioner is validated, and stored with it.
+      confidence, roles: Fitted to the trained weights, and stored with them. Only a captioner has
+        a confidence, and only one that was trained with the interchange loss has roles.
     """
 
     def __init__(self, spec: ModelSpec) -> None:
         super().__init__(name=spec.config.architecture)
         self.spec = spec
         self.confidence: Confidence | None = None
+        self.roles: Roles | None = None
         self.built = True
 
-    def completed(self) -> Self:
-        """Gives the model with all its weights, which Keras makes at a layer's first call."""
-        if not all(layer.built for layer in self._flatten_layers()):
-            self.run_once()
-        return self
+    @classmethod
+    def create(cls, spec: ModelSpec) -> Self:
+        """A model with random weights and empty word tables."""
+        model = cls(spec)
+        if not all(layer.built for layer in model._flatten_layers()):
+            model.build_layers()
+        return model
 
-    def run_once(self) -> None:
-        """Calls every layer."""
+    def build_layers(self) -> None:
+        """Calls every layer once, which is when Keras makes its weights."""
 
-    def examples(self, features: np.ndarray, photos: Sequence[Photo]) -> Examples:
-        """Encodes the photos' captions for this model."""
-        return Examples.of_captions(features, photos, self.spec.vocabulary)
+    def teacher_force(self, batch: dict[str, Any], seed: Any = None) -> dict[str, Prediction]:
+        """Predicts a batch's "words", "rules" or both. A `seed` [2] turns dropout on."""
+        raise NotImplementedError
+
+    def cross_entropy(self, batch: dict[str, Any]) -> dict[str, CrossEntropy]:
+        return {kind: part.cross_entropy() for kind, part in self.teacher_force(batch).items()}
+
+    def examples(
+        self, features: np.ndarray, photos: Sequence[Photo], text: Sequence[list[str]] = ()
+    ) -> Examples:
+        """Encodes the photos' captions for this model, and then those that have no photo."""
+        return Examples.of_captions(features, photos, self.spec.vocabulary, text)
 
     def training_examples(self, dataset: Dataset) -> Examples:
-        return self.examples(dataset.features, dataset.training_photos())
-
-    def surprisal(self, batch: dict[str, Any], seed: Any = None) -> dict[str, Surprisal]:
-        """Scores a batch under "words", "rules" or both. A `seed` [2] turns dropout on."""
-        raise NotImplementedError
+        return self.examples(dataset.features, dataset.split("train"), dataset.text)
 
     def scorer(self, batches: Sequence[np.ndarray]) -> Callable[[], dict[str, float]]:
         """A function that gives any scores of the model's own, on batches of padded words."""
         return dict
 
-    # `first_model` calls these four in order, and copies the parent's weights before the last.
-
     @classmethod
-    def for_training(cls, spec: ModelSpec, origin: Origin) -> "SentenceModel":
-        """A new model, with whatever else its spec needs from the data."""
-        if origin.glove:
-            name = spec.config.architecture
-            progress.warn(f"`glove` is ignored: a {name} learns its own embeddings.")
-        return cls(spec).completed()
+    def for_data(
+        cls, spec: ModelSpec, dataset: Dataset, parent: Any, glove: Path | None, seed: int
+    ) -> "SentenceModel":
+        """A model to train, with whatever else its spec needs from the data or from `parent`."""
+        return cls.create(spec)
 
-    def start_from_counts(self, examples: Examples) -> None:
+    def initialize_biases(self, examples: Examples) -> None:
         """Sets the output biases to the logarithm of each target's share of the training data."""
-
-    def adapt(self, features: np.ndarray) -> None:
-        """Takes the mean and the scale of the training photos' features."""
-        for layer in self._flatten_layers():
-            if isinstance(layer, FeatureProjection):
-                layer.adapt(features)
-
-    def start_image(self, origin: Origin, examples: Examples) -> None:
-        """Sets the photo's projection as `origin.image_start` asks."""
-        if origin.image_start != "random":
-            raise TpgnError(
-                "`image_start=regression` starts a tpgn that sees photos from an autoencoder. "
-                "Give the run folder of `tpgn pretrain` as `init_from`, or `image_start=random`."
-            )
 
     def image_projection(self, units: int, name: str = "image") -> FeatureProjection | None:
         """A built layer that takes the photo in, or None for a model that sees no photo."""
@@ -117,14 +133,35 @@ class SentenceModel(keras.Model):
         if layer is None:
             return tf.zeros([tf.shape(features)[0], units])
         rate = self.spec.config.image_dropout
-        return layer.project(dropout(layer.standardize(features), rate, seed, stream=0))
+        if seed is not None and rate:  # A dropped feature takes its mean.
+            features = layer.mean + dropout(features - layer.mean, rate, seed, stream=0)
+        return layer(features)
+
+    def fits(self) -> dict[str, np.ndarray]:
+        """The confidence and the roles, as named arrays."""
+        fits = filter(None, [self.confidence, self.roles])
+        return {name: array for fit in fits for name, array in fit.arrays().items()}
+
+    def set_fits(self, arrays: Mapping[str, np.ndarray]) -> None:
+        self.confidence = Confidence.from_arrays(arrays)
+        self.roles = Roles.from_arrays(self.spec.word_classes, arrays)
 
     def get_config(self) -> dict[str, Any]:
         return {"spec": self.spec.to_json()}
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> "SentenceModel":
-        return cls(ModelSpec.from_json(config["spec"])).completed()
+        return cls.create(ModelSpec.from_json(config["spec"]))
+
+    def save_assets(self, dir_path: str) -> None:
+        """Keras calls this and `load_assets`, so a `.keras` file holds the fits too."""
+        arrays: dict[str, Any] = self.fits()
+        np.savez(Path(dir_path, _FITS_FILE), **arrays)
+
+    def load_assets(self, dir_path: str | None) -> None:
+        if dir_path and (path := Path(dir_path, _FITS_FILE)).exists():
+            with np.load(path) as arrays:
+                self.set_fits(arrays)
 
 
 class Captioner(SentenceModel):
@@ -170,7 +207,7 @@ class Captioner(SentenceModel):
 
     def edited(self, edit: Edit) -> Any:
         """An object with the three methods that generate, in which `edit` acts at each step."""
-        raise UsageError("`intervene` edits Ŝ and u, which only a single TPGN has.")
+        raise UsageError("`intervene` edits S and u, which only a single TPGN or CNN-LSTM has.")
 
 
 def built(layer: Any, *shape: int | None) -> Any:

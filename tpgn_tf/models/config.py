@@ -30,3 +30,34 @@ class ModelConfig(Settings):
 
     def can_start_from(self, parent: "ModelConfig") -> bool:
         return parent.architecture == self.architecture
+
+    def drawn_anew(self, parent: Any) -> tuple[str, ...]:
+        """The ends of the names of those weights that are not to be taken from such a parent."""
+        return ()
+
+    def unused(self) -> dict[str, str]:
+        """The settings that can have no effect beside the others, each with the cause."""
+        causes = {}
+        if self.why_no_captions or not self.use_image:
+            for name in ("image_dropout", "beam_size", "length_penalty"):
+                causes[name] = "this model captions no photos"
+        return causes
+
+
+@dataclasses.dataclass(frozen=True)
+class RoleConfig(ModelConfig):
+    """For an architecture that can learn roles. A run that starts from it keeps them up."""
+
+    interchange: float = setting(
+        0.0, "The weight of the loss that makes u a grammatical role, usually 0.3; 0 is none."
+    )
+    word_classes: str = setting(
+        "auto",
+        "What those roles stand for. auto takes the tagger's classes for English.",
+        choices=("auto", "tagger", "clusters"),
+    )
+
+    def unused(self) -> dict[str, str]:
+        return super().unused() | (
+            {} if self.interchange else {"word_classes": "`interchange` is 0"}
+        )

@@ -10,6 +10,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from tpgn_tf import saved_models
 from tpgn_tf.errors import TpgnError, UsageError
 from tpgn_tf.models import storage
 from tpgn_tf.models.base import Captioner, SentenceModel
@@ -20,6 +21,7 @@ Name = str | os.PathLike[str]
 Names = Name | Sequence[Name]
 
 
+@keras.saving.register_keras_serializable("tpgn_tf")
 class Ensemble(WordCaptioner):
     """A word's probability is the mean of the members'. It has the settings of the first.
 
@@ -37,7 +39,7 @@ class Ensemble(WordCaptioner):
     def backbones(self) -> list[BackboneSpec]:
         return list(dict.fromkeys(member.spec.backbone for member in self.members))
 
-    def _shared_out(self, features: Any) -> list[tuple[WordCaptioner, tf.Tensor]]:
+    def _with_features(self, features: Any) -> list[tuple[WordCaptioner, tf.Tensor]]:
         places = zip(self.members, self._starts, strict=True)
         return [(m, features[:, start : start + m.spec.feature_width]) for m, start in places]
 
@@ -47,10 +49,10 @@ class Ensemble(WordCaptioner):
         return tf.reduce_logsumexp(each, 0) - math.log(len(each))
 
     def outputs(self, features: Any, words: Any, seed: Any = None) -> tf.Tensor:
-        return self._log_mean([m.outputs(own, words) for m, own in self._shared_out(features)])
+        return self._log_mean([m.outputs(own, words) for m, own in self._with_features(features)])
 
     def first_memory(self, features: Any, seed: Any = None) -> Any:
-        return [member.first_memory(own) for member, own in self._shared_out(features)]
+        return [member.first_memory(own) for member, own in self._with_features(features)]
 
     def read_word(self, word: Any, memory: Any) -> tuple[tf.Tensor, Any]:
         steps = [m.read_word(word, own) for m, own in zip(self.members, memory, strict=True)]
@@ -60,8 +62,15 @@ class Ensemble(WordCaptioner):
         return {}
 
     def confidence_in(self, features: Any, fluency: Any) -> tf.Tensor:
-        each = [m.confidence_in(own, fluency) for m, own in self._shared_out(features)]
+        each = [m.confidence_in(own, fluency) for m, own in self._with_features(features)]
         return tf.reduce_mean(each, 0)
+
+    def get_config(self) -> dict[str, Any]:
+        return {"members": list(map(keras.saving.serialize_keras_object, self.members))}
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> "Ensemble":
+        return cls(list(map(keras.saving.deserialize_keras_object, config["members"])))
 
 
 def listed(names: Names) -> list[Name]:
@@ -73,7 +82,7 @@ def listed(names: Names) -> list[Name]:
 
 
 def name_of(names: Names) -> str:
-    return "+".join(map(storage.name_of, listed(names)))
+    return "+".join(map(saved_models.name_of, listed(names)))
 
 
 def load_captioner(names: Names) -> Captioner:

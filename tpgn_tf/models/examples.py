@@ -46,37 +46,55 @@ class Ragged:
 
 
 class Examples:
-    """Sentences, each with the row of its photo in `features`.
+    """Sentences, each with or without a photo.
 
-    A batch has "features" [batch, width]; "words" [batch, time], the words to predict, padded; and
-    "weights" [batch], by which each sentence's loss is multiplied. A sentence without a photo has a
-    row below zero, and features of zero.
+    A batch has "features" [batch, width], which are zero where there is no photo; "words"
+    [batch, time], the words to predict, padded; and "weights" [batch], by which each sentence's
+    cross-entropy is multiplied.
+
+    Attributes:
+      has_photo: [sentences]. Those without one come last.
+      rows: [sentences]. The row of its photo in `features` or, without one, its group in the text.
     """
 
     def __init__(
-        self, features: np.ndarray, rows: Sequence[int], sentences: Iterable[Sequence[int]]
+        self,
+        features: np.ndarray,
+        rows: Sequence[int],
+        sentences: Iterable[Sequence[int]],
+        text_groups: Sequence[int] = (),
     ) -> None:
-        self.features, self.rows = features, np.asarray(rows, np.int64)
+        self.features, self.rows = features, np.array([*rows, *text_groups], np.int64)
+        self.has_photo = np.arange(len(self.rows)) < len(rows)
         self.words = Ragged.of(sentences)
 
     @classmethod
     def of_captions(
-        cls, features: np.ndarray, photos: Sequence[Photo], vocabulary: Vocabulary
+        cls,
+        features: np.ndarray,
+        photos: Sequence[Photo],
+        vocabulary: Vocabulary,
+        text: Sequence[list[str]] = (),
     ) -> "Examples":
-        """Every caption of the photos, with the end token."""
-        captions = (tokens for photo in photos for tokens in photo.tokens)
-        rows = [photo.row for photo in photos for _ in photo.tokens]
-        return cls(features, rows, ([*vocabulary.encode(c.split(" ")), END] for c in captions))
+        """Every caption of the photos and then of the text, with the end token."""
+        captions = itertools.chain(*(photo.tokens for photo in photos), *text)
+        return cls(
+            features,
+            [photo.row for photo in photos for _ in photo.tokens],
+            ([*vocabulary.encode(caption.split(" ")), END] for caption in captions),
+            [index for index, group in enumerate(text) for _ in group],
+        )
 
     def __len__(self) -> int:
         return len(self.rows)
 
     def batch(self, indices: np.ndarray) -> Batch:
         """The examples with these indices."""
-        rows = self.rows[indices]
-        features = np.asarray(self.features[np.maximum(rows, 0)], np.float32)
+        has_photo = self.has_photo[indices]
+        features = np.zeros((len(indices), self.features.shape[1]), np.float32)
+        features[has_photo] = self.features[self.rows[indices][has_photo]]
         return {
-            "features": features * (rows >= 0)[:, None],
+            "features": features,
             "words": self.words.padded(indices),
             "weights": np.ones(len(indices), np.float32),
         }

@@ -10,6 +10,7 @@ from tpgn_tf.models import registry
 from tpgn_tf.text.vocabulary import Vocabulary
 from tpgn_tf.vision.backbone_spec import EXTERNAL, BackboneSpec
 from tpgn_tf.word_vectors.record import WordVectors
+from tpgn_tf.word_vectors.word_classes import WordClasses
 
 
 @dataclasses.dataclass(frozen=True)
@@ -22,6 +23,7 @@ class ModelSpec:
     feature_width: int
     word_vectors: WordVectors | None = None
     grammar: Grammar | None = None
+    word_classes: WordClasses | None = None
 
     @property
     def captions_photos(self) -> bool:
@@ -50,6 +52,7 @@ class ModelSpec:
             "feature_width": self.feature_width,
             "word_vectors": self.word_vectors and dataclasses.asdict(self.word_vectors),
             "rules": self.grammar and [[tag, *children] for tag, children in self.grammar.rules],
+            "word_classes": self.word_classes and dataclasses.asdict(self.word_classes),
         }
 
     @classmethod
@@ -64,4 +67,5 @@ class ModelSpec:
             content["feature_width"],
             content["word_vectors"] and WordVectors(**content["word_vectors"]),
             rules and Grammar((tag, tuple(children)) for tag, *children in rules),
+            WordClasses(**classes) if (classes := content.get("word_classes")) else None,
         )

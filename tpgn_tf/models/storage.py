@@ -6,60 +6,57 @@ import zipfile
 from pathlib import Path
 from typing import Any
 
+import keras
 import numpy as np
 
-from tpgn_tf import saved_models
 from tpgn_tf.errors import TpgnError
 from tpgn_tf.io import files
 from tpgn_tf.io.formats import Format
 from tpgn_tf.models import registry, weights
 from tpgn_tf.models.base import Captioner, SentenceModel
-from tpgn_tf.models.confidence import Confidence
 from tpgn_tf.models.spec import ModelSpec
+from tpgn_tf.saved_models import MODEL_FILE, locate
 
-FORMAT = Format("tpgn-tf model", 2)
-MODEL_FILE = "model.npz"
+FORMAT = Format("tpgn-tf model", 3)
 _DESCRIPTION = "description.json"
 
 
 def create(spec: ModelSpec) -> SentenceModel:
     """A model with random weights and empty word tables."""
-    return registry.model_class(spec.config.architecture)(spec).completed()
-
-
-def locate(model: str | os.PathLike[str]) -> Path:
-    """The file of a run folder or, if there is no such folder, of a bundled model."""
-    path, bundle = Path(model), Path(saved_models.__file__).parent
-    if path.suffix in (".keras", ".h5") or (path / "saved_model.pb").is_file():
-        raise TpgnError(
-            f"{path}: only a run folder, its {MODEL_FILE} or a bundled model's name opens here. "
-            "Open a Keras file with keras.models.load_model, after importing tpgn_tf.layers, and "
-            "an export with tf.saved_model.load."
-        )
-    for candidate in (path, path / MODEL_FILE, bundle / path.name / MODEL_FILE):
-        if candidate.is_file() and (candidate.is_relative_to(path) or path.name == str(model)):
-            return candidate
-    names = ", ".join(sorted(file.parent.name for file in bundle.glob(f"*/{MODEL_FILE}")))
-    cause = f"has no {MODEL_FILE} yet" if path.is_dir() else "no such model"
-    raise TpgnError(f"{path}: {cause}. Give a run that has finished an epoch, or one of: {names}.")
-
-
-def name_of(model: str | os.PathLike[str]) -> str:
-    """A model is called after its folder."""
-    return locate(model).resolve().parent.name
+    return registry.model_class(spec.config.architecture).create(spec)
 
 
 def save(model: SentenceModel, folder: Path) -> None:
     """Writes the model into a folder, atomically."""
     arrays = {name: _narrowest(value) for name, value in weights.values(model).items()}
-    arrays |= model.confidence.arrays() if model.confidence else {}
+    arrays |= model.fits()
     write_archive(folder / MODEL_FILE, FORMAT, {"model": model.spec.to_json()}, arrays)
 
 
 def load(model: str | os.PathLike[str]) -> SentenceModel:
-    """Opens a run folder's best model, or a bundled one."""
+    """Opens a run folder's best model, a bundled one, or a file that `keras_model.save` wrote."""
     path = locate(model)
+    if path.suffix == ".keras":
+        return _load_keras(path)
     return restore(*read_archive(path, FORMAT), path)[0]
+
+
+def _load_keras(path: Path) -> SentenceModel:
+    for name in registry.names():
+        registry.model_class(name)  # Importing it tells Keras of it.
+    try:
+        loaded = keras.saving.load_model(path, compile=False)
+    except (zipfile.BadZipFile, KeyError, OSError, TypeError, ValueError) as error:
+        raise TpgnError(
+            f"{path}: Keras cannot open it ({error!s:.100}). If it has a cell or an architecture "
+            "of yours, load that module with `import`."
+        ) from None
+    if not isinstance(loaded, SentenceModel):
+        raise TpgnError(
+            f"{path}: a Keras model, but not the keras_model of one of ours, so it has no "
+            "vocabulary. Open it with keras.saving.load_model, after importing tpgn_tf.layers."
+        )
+    return loaded
 
 
 def load_captioner(model: str | os.PathLike[str]) -> Captioner:
@@ -89,7 +86,7 @@ def restore(
         if description["format_version"] == 1:
             arrays = weights.renamed_from_version_1(model, arrays)
         weights.assign(model, arrays)
-        model.confidence = Confidence.from_arrays(arrays)
+        model.set_fits(arrays)
     except (KeyError, ValueError) as error:
         raise TpgnError(
             f"{source}: its weights do not fit a {model.name} ({error!s:.100}). If you have "

@@ -1,11 +1,15 @@
 """What the left-to-right captioners share: TPGN, the CNN-LSTM and the vanilla RNN."""
 
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
+import numpy as np
 import tensorflow as tf
 
-from tpgn_tf.models.base import FORBIDDEN, Captioner, Surprisal, dropout, log_shares
-from tpgn_tf.models.examples import Examples
+from tpgn_tf.models.base import FORBIDDEN, Captioner, Prediction, dropout, log_shares
+from tpgn_tf.models.examples import Examples, Ragged
+from tpgn_tf.models.recurrence import drop_padding, scan, shift_right
+from tpgn_tf.text.tokenizer import tokenize
 from tpgn_tf.text.vocabulary import END, PAD, START, UNKNOWN
 
 
@@ -16,39 +20,10 @@ class WordState(NamedTuple):
     word: tf.Tensor
 
 
-def shift_right(words: Any) -> tf.Tensor:
-    """The input from which each of `words` [batch, time] is predicted. Padding stays padding."""
-    shifted = tf.pad(words, [[0, 0], [1, 0]], constant_values=START)[:, :-1]
-    return tf.where(words == PAD, PAD, shifted)
-
-
-def word_surprisal(logits: Any, words: Any) -> Surprisal:
-    """Scores the real words of `words`, given their logits in reading order, [real words, V]."""
+def word_prediction(logits: Any, words: Any, values: dict[str, tf.Tensor]) -> Prediction:
+    """Pairs the real words of `words` [batch, time] with their logits, in reading order."""
     real = tf.where(words != PAD)
-    return Surprisal(_cross_entropy(logits, tf.gather_nd(words, real)), real[:, 0])
-
-
-def _cross_entropy(logits: Any, targets: Any) -> tf.Tensor:
-    """As `tf.nn.sparse_softmax_cross_entropy_with_logits`, whose CPU kernel is slower."""
-    places = tf.stack([tf.range(tf.size(targets, targets.dtype)), targets], 1)
-
-    @tf.custom_gradient
-    def of(logits: Any) -> tuple[tf.Tensor, Any]:
-        shifted = logits - tf.reduce_max(logits, 1, keepdims=True)
-        odds = tf.exp(shifted)
-        total = tf.reduce_sum(odds, 1)
-
-        def gradient(above: Any) -> tf.Tensor:
-            return tf.tensor_scatter_nd_sub(odds * (above / total)[:, None], places, above)
-
-        return tf.math.log(total) - tf.gather_nd(shifted, places), gradient
-
-    return of(logits)
-
-
-def drop_padding(values: Any, words: Any) -> tf.Tensor:
-    """Drops the padding from values [batch, time, width], leaving [real words, width]."""
-    return tf.gather_nd(values, tf.where(words != PAD))
+    return Prediction(logits, tf.gather_nd(words, real), real[:, 0], values)
 
 
 class WordCaptioner(Captioner):
@@ -76,10 +51,35 @@ class WordCaptioner(Captioner):
         It repeats `read_word`. A subclass may do the same with an RNN layer.
         """
         inputs = tf.transpose(shift_right(words))
-        first = self.read_word(inputs[0], self.first_memory(features, seed))
-        last_fed = tf.concat([inputs[1:], inputs[:1]], 0)  # A scan cannot be empty.
-        later, _ = tf.scan(lambda last, word: self.read_word(word, last[1]), last_fed, first)
-        return drop_padding(tf.transpose(tf.concat([first[0][None], later], 0), [1, 0, 2]), words)
+        outputs, _ = scan(self, self.read_word, inputs, self.first_memory(features, seed))
+        return drop_padding(outputs, words, time_major=True)
+
+    def read_words(self, features: Any, words: Any, seed: Any = None) -> dict[str, tf.Tensor]:
+        """The same as "output", beside any other values that a loss term may want."""
+        return {"output": self.outputs(features, words, seed)}
+
+    def teacher_force(self, batch: dict[str, Any], seed: Any = None) -> dict[str, Prediction]:
+        words = batch["words"]
+        values = self.read_words(batch["features"], words, seed)
+        logits = self.readout(dropout(values["output"], self.spec.config.dropout, seed, stream=1))
+        if "sampled" in batch:  # Score the distribution that they were drawn from.
+            previous = drop_padding(shift_right(words), words)
+            logits = tf.where(self._allowed_after(previous), logits, FORBIDDEN)
+        return {"words": word_prediction(logits, words, values)}
+
+    def call(self, inputs: Any, training: bool = False) -> tf.Tensor:
+        """Maps features [batch, width] and words [batch, time] to the logits of those words."""
+        features, words = inputs
+        seed = tf.random.uniform([2], maxval=2**31, dtype=tf.int64) if training else None
+        logits = self.teacher_force({"features": features, "words": words}, seed)["words"].logits
+        shape = tf.concat([tf.shape(words, tf.int64), [logits.shape[-1]]], 0)
+        return tf.scatter_nd(tf.where(words != PAD), logits, shape)
+
+    def word_ids(self, captions: Iterable[str]) -> np.ndarray:
+        """Captions as the `words` of `call`: ids [captions, time], with end tokens and padding."""
+        vocabulary = self.spec.vocabulary
+        ids = Ragged.of([*vocabulary.encode(tokenize(text, vocabulary)), END] for text in captions)
+        return ids.padded(np.arange(len(ids.lengths)))
 
     def named_values(self, output: Any, memory: Any) -> dict[str, tf.Tensor]:
         """What a trace holds of one result of `read_word`."""
@@ -90,30 +90,15 @@ class WordCaptioner(Captioner):
         memory, steps = self.first_memory(batch["features"]), []
         for word in tf.transpose(shift_right(batch["words"])):
             output, memory = self.read_word(word, memory)
-            probabilities = tf.nn.softmax(self.readout.call(output))
+            probabilities = tf.nn.softmax(self.readout(output))
             steps.append(self.named_values(output, memory) | {"x": probabilities})
         return {name: tf.concat([step[name] for step in steps], 0) for name in steps[0]}
 
-    def run_once(self) -> None:
+    def build_layers(self) -> None:
         memory = self.first_memory(tf.zeros([1, self.spec.feature_width]))
         self.readout(self.read_word(tf.constant([START]), memory)[0])
 
-    def call(self, inputs: Any) -> tf.Tensor:
-        """Maps features [batch, width] and words [batch, time] to the logits of those words."""
-        features, words = inputs
-        logits = self.readout.call(self.outputs(features, words))
-        shape = tf.concat([tf.shape(words, tf.int64), [logits.shape[-1]]], 0)
-        return tf.scatter_nd(tf.where(words != PAD), logits, shape)
-
-    def surprisal(self, batch: dict[str, Any], seed: Any = None) -> dict[str, Surprisal]:
-        outputs = self.outputs(batch["features"], batch["words"], seed)
-        logits = self.readout.call(dropout(outputs, self.spec.config.dropout, seed, stream=1))
-        if "sampled" in batch:  # Score the distribution that they were drawn from.
-            previous = drop_padding(shift_right(batch["words"]), batch["words"])
-            logits = tf.where(self._allowed_after(previous), logits, FORBIDDEN)
-        return {"words": word_surprisal(logits, batch["words"])}
-
-    def start_from_counts(self, examples: Examples) -> None:
+    def initialize_biases(self, examples: Examples) -> None:
         if getattr(self.readout, "bias", None) is not None:
             self.readout.bias.assign(log_shares(examples.words.values, len(self.spec.vocabulary)))
 

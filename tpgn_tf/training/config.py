@@ -1,8 +1,20 @@
 """How to train. Imports no TensorFlow."""
 
 import dataclasses
+from collections.abc import Iterable, Mapping
+from typing import Any
 
-from tpgn_tf.settings import Settings, bfloat16_setting, seed_setting, setting
+from tpgn_tf.errors import UsageError
+from tpgn_tf.models import registry
+from tpgn_tf.models.config import ModelConfig
+from tpgn_tf.settings import (
+    Settings,
+    bfloat16_setting,
+    checked,
+    require_known,
+    seed_setting,
+    setting,
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -13,6 +25,9 @@ class TrainConfig(Settings):
         "likelihood",
         "self_critical raises the CIDEr-D of the run in `init_from`.",
         choices=("likelihood", "self_critical"),
+    )
+    loss: tuple[str, ...] = setting(
+        (), "A loss term that a module has registered, as name:weight. May be repeated."
     )
     image_start: str = setting(
         "random",
@@ -27,7 +42,7 @@ class TrainConfig(Settings):
     )
     rehearsal: float = setting(
         0.0,
-        "For each training caption, up to this many that `init_from` gives its own photos.",
+        "Replay: beside each caption, this many that `init_from` gives its own photos.",
         0,
         16,
     )
@@ -73,6 +88,40 @@ class TrainConfig(Settings):
     bfloat16: bool = bfloat16_setting()
     seed: int = seed_setting()
 
+    def unused(self) -> dict[str, str]:
+        """The settings that can have no effect beside the others, each with the cause."""
+        causes = {}
+        if self.objective != "self_critical":
+            names = "samples", "candidates", "baseline"
+            causes |= dict.fromkeys(names, "it is for `objective=self_critical`")
+        if self.schedule != "exponential":
+            causes["decay"] = f"`schedule={self.schedule}` sets the rate"
+        return causes
+
 
 # These only say when to stop and how to compute, so a run may be resumed with other values.
 EXTENDABLE = ("epochs", "patience", "bfloat16")
+
+
+def every_field() -> dict[str, dataclasses.Field]:
+    """The settings of a run, and of every architecture."""
+    return registry.fields() | TrainConfig.fields()
+
+
+def checked_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Refuses an unknown name, and a value of the wrong type or out of its range."""
+    fields = every_field()
+    require_known(settings, fields)
+    if isinstance(name := settings.get("architecture"), str):
+        fields |= registry.config({"architecture": name}).fields()
+    return {name: checked(fields[name], value) for name, value in settings.items()}
+
+
+def require_applicable(names: Iterable[str], model: ModelConfig, training: TrainConfig) -> None:
+    """Refuses a setting that such a run would ignore."""
+    causes = model.unused() | training.unused()
+    for name in names:
+        if name not in model.fields() and name not in training.fields():
+            causes[name] = f"`architecture={model.architecture}` has no such setting"
+        if name in causes:
+            raise UsageError(f"`{name}` has no effect here: {causes[name]}. Leave it out.")

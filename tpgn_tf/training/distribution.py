@@ -3,12 +3,13 @@
 import functools
 import json
 import os
-from collections.abc import Sequence
 from typing import Any
 
 import tensorflow as tf
 
 from tpgn_tf.errors import TpgnError
+
+_MESSAGE_BYTES = 2048
 
 
 def choose_strategy() -> Any:
@@ -33,14 +34,15 @@ def local_replicas(strategy: Any) -> list[int]:
     return [int(replica) for replica in strategy.experimental_local_results(ids)]
 
 
-def from_chief(strategy: Any, values: Sequence[float]) -> list[float]:
-    """Gives every process the chief's values, so that all take the same decision."""
-    if strategy.num_replicas_in_sync == 1:
-        return list(values)
+def from_chief(strategy: Any, value: Any) -> Any:
+    """Gives every process the chief's value, which is JSON, so that all take the same decision."""
+    if len(local_replicas(strategy)) == strategy.num_replicas_in_sync:
+        return value
+    codes = list(json.dumps(value).ljust(_MESSAGE_BYTES).encode())
     each = strategy.experimental_distribute_values_from_function(
-        lambda c: tf.constant([v * (c.replica_id_in_sync_group == 0) for v in values], tf.float64)
+        lambda c: tf.constant(codes, tf.float32) * float(c.replica_id_in_sync_group == 0)
     )
-    return strategy.reduce("SUM", each, axis=None).numpy().tolist()
+    return json.loads(strategy.reduce("SUM", each, axis=None).numpy().astype("u1").tobytes())
 
 
 @functools.cache  # A process joins its cluster once.

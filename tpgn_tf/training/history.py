@@ -2,8 +2,13 @@
 
 import dataclasses
 import itertools
+import secrets
+from collections.abc import Mapping
+from typing import Any
 
 from tpgn_tf.training.config import TrainConfig
+
+TRAIN = "train_"  # Marks those of an epoch's scores that are of the training data.
 
 # R-RNN's paper, section 5.2: an epoch that leaves more than this share of the validation loss
 # halves the learning rate, and the fourth halving ends the run.
@@ -18,15 +23,45 @@ class History:
     Attributes:
       step: Updates since the start.
       batch: Updates since the start of this epoch.
-      loss: Their summed loss.
+      totals: Their losses summed over the words, by name.
       start: The scores of the model that the run began from, if that competes as epoch 0.
+      learning_rate: As of the last checkpoint. A callback may have changed it.
+      run_id: Tells this run from an earlier one in a folder of the same name.
     """
 
     epochs: list[dict[str, float]] = dataclasses.field(default_factory=list)
     step: int = 0
     batch: int = 0
-    loss: float = 0.0
+    totals: dict[str, float] = dataclasses.field(default_factory=dict)
     start: dict[str, float] | None = None
+    learning_rate: float = 0.0
+    run_id: str = dataclasses.field(default_factory=lambda: secrets.token_hex(3))
+
+    @classmethod
+    def from_version_2(cls, stored: Mapping[str, Any], config: TrainConfig) -> "History":
+        """It has no rate, and its one loss counts the replayed words too."""
+        history = cls(stored["epochs"], stored["step"], stored["batch"], start=stored.get("start"))
+        history.totals = {"loss": stored["loss"] / (1 + config.rehearsal)}
+        halving = config.schedule == "halving"
+        factor = 0.5 ** history._halvings() if halving else config.decay ** len(history.epochs)
+        history.learning_rate = config.learning_rate * factor
+        return history
+
+    def add_step(self, logs: Mapping[str, float], words: int) -> None:
+        self.step, self.batch = self.step + 1, self.batch + 1
+        for name in sorted(logs.keys() - {"gradient_norm"}):
+            self.totals[name] = self.totals.get(name, 0) + logs[name] * words
+
+    def end_epoch(self, scores: Mapping[str, float], losses: Mapping[str, float]) -> None:
+        """Records the validation scores and the training losses."""
+        self.epochs.append({**scores, **{TRAIN + name: value for name, value in losses.items()}})
+        self.batch, self.totals = 0, {}
+
+    def rate_factor(self, config: TrainConfig) -> float:
+        """What the epoch that has just ended does to the learning rate."""
+        if config.schedule == "halving":
+            return 0.5 ** self._halvings(last=2)
+        return config.decay
 
     def scores(self, epoch: int) -> dict[str, float]:
         """Those of the epoch with this number."""
@@ -41,12 +76,6 @@ class History:
 
         return max(range(0 if self.start else 1, len(self.epochs) + 1), key=merit)
 
-    def learning_rate(self, config: TrainConfig) -> float:
-        """The rate for the epoch under way."""
-        if config.schedule == "halving":
-            return config.learning_rate / 2 ** self._halvings()
-        return config.learning_rate * config.decay ** len(self.epochs)
-
     def reason_to_stop(self, config: TrainConfig) -> str | None:
         """Why the run is over, if it is."""
         done = len(self.epochs)
@@ -58,6 +87,7 @@ class History:
             return f"{config.patience} epochs brought no improvement (`patience`)"
         return None
 
-    def _halvings(self) -> int:
-        losses = [scores["loss"] for scores in self.epochs]
+    def _halvings(self, last: int = 0) -> int:
+        """Among the last so many epochs, or all."""
+        losses = [scores["loss"] for scores in self.epochs[-last:]]
         return sum(now > _SIGNIFICANT * before for before, now in itertools.pairwise(losses))

@@ -1,16 +1,14 @@
-"""Adam with clipping, L2 and a running average of the weights, for any `tf.distribute` strategy.
-
-A Keras optimizer clips each replica's gradient before they are summed, so its result changes with
-the number of devices. This one clips the sum, and uses TensorFlow's fused Adam kernel.
-"""
+"""Adam with clipping, L2 and a running average of the weights, for any `tf.distribute` strategy."""
 
 import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import keras
 import numpy as np
 import tensorflow as tf
 
+from tpgn_tf.models import weights
 from tpgn_tf.training.config import TrainConfig
 
 _BETA1, _BETA2, _EPSILON = 0.9, 0.999, 1e-8
@@ -18,35 +16,45 @@ _USUAL_FAN_IN, _LEAST_FAN_IN = 512, 25
 _SLOTS = ("momentum", "velocity", "average")
 
 
-class Optimizer:
-    """Create it under the strategy's scope, with the trainable `tf.Variable`s by name."""
+class Adam(keras.optimizers.Optimizer):
+    """Callbacks see a Keras optimizer, with its `learning_rate` and `iterations`.
 
-    def __init__(self, weights: Mapping[str, Any], config: TrainConfig) -> None:
-        self.weights, self._config = weights, config
+    The update is our own. Keras clips each replica's gradient before they are summed, so its result
+    changes with the number of devices. This clips the sum, and uses TensorFlow's fused kernel.
+    Create it under the strategy's scope.
+    """
+
+    def __init__(self, model: keras.Layer, config: TrainConfig) -> None:
+        super().__init__(learning_rate=config.learning_rate, name="adam")
+        names = {id(weight): name for name, weight in weights.named(model).items()}
+        self._config, self._named = config, {names[id(w)]: w for w in model.trainable_weights}
+        self.build(model.trainable_weights)
         self._slots = {
-            f"{slot}/{name}": tf.Variable(weight if slot == "average" else tf.zeros_like(weight))
-            for name, weight in weights.items()
+            f"{slot}/{name}": self.add_variable_from_reference(weight, slot)
+            for name, weight in self._named.items()
             for slot in _SLOTS
         }
+        for name, weight in self._named.items():
+            self._slots[f"average/{name}"].assign(weight)
 
-    def apply(self, strategy: Any, gradients: Sequence[Any], rate: Any, step: Any) -> tf.Tensor:
-        """Takes step number `step`, from 0, along the replicas' summed gradients.
+    def update(self, strategy: Any, gradients: Sequence[Any], step: Any) -> tf.Tensor:
+        """Takes step number `step`, from 0, along the sum of the replicas' gradients.
 
         Returns:
           The norm of the gradient before clipping.
         """
         config, count = self._config, tf.cast(step + 1, tf.float32)
-        pairs = list(zip(gradients, self.weights.values(), strict=True))
+        variables = [weight.value for weight in self._named.values()]
+        pairs = list(zip(gradients, variables, strict=True))
         summed = strategy.extended.batch_reduce_to(tf.distribute.ReduceOp.SUM, pairs)
         norm = tf.linalg.global_norm([strategy.experimental_local_results(g)[0] for g in summed])
         clip = tf.minimum(1.0, config.clip_norm / norm) if config.clip_norm else 1.0
         forget = 1 - tf.minimum(config.average, count / (count + 9))  # A short memory at first.
 
-        def update(weight: Any, gradient: Any, *slots: Any, rate: Any) -> None:
+        def apply(variable: Any, gradient: Any, *slots: Any, rate: Any, constraint: Any) -> None:
             momentum, velocity, average = slots
-            gradient = gradient * clip + config.l2 * weight if config.l2 else gradient * clip
             tf.raw_ops.ResourceApplyAdam(
-                var=weight.handle,
+                var=variable.handle,
                 m=momentum.handle,
                 v=velocity.handle,
                 beta1_power=_BETA1**count,
@@ -55,14 +63,18 @@ class Optimizer:
                 beta1=_BETA1,
                 beta2=_BETA2,
                 epsilon=_EPSILON,
-                grad=gradient,
+                grad=gradient * clip + config.l2 * variable if config.l2 else gradient * clip,
             )
-            average.assign_sub(forget * (average - weight), read_value=False)
+            if constraint is not None:
+                variable.assign(constraint(variable), read_value=False)
+            average.assign_sub(forget * (average - variable), read_value=False)
 
-        for (name, weight), gradient in zip(self.weights.items(), summed, strict=True):
-            slots = [self._slots[f"{slot}/{name}"] for slot in _SLOTS]
-            own = functools.partial(update, rate=rate * self._rate_factor(name, weight.shape))
-            strategy.extended.update(weight, own, args=(gradient, *slots))
+        for (name, weight), gradient in zip(self._named.items(), summed, strict=True):
+            slots = [self._slots[f"{slot}/{name}"].value for slot in _SLOTS]
+            rate = self.learning_rate * self._rate_factor(name, weight.shape)
+            own = functools.partial(apply, rate=rate, constraint=weight.constraint)
+            strategy.extended.update(weight.value, own, args=(gradient, *slots))
+        self.iterations.value.assign_add(1)
         return norm
 
     def _rate_factor(self, name: str, shape: Sequence[int]) -> float:
@@ -77,14 +89,17 @@ class Optimizer:
         return (_USUAL_FAN_IN / max(inputs, _LEAST_FAN_IN)) ** self._config.fan_in_power
 
     def averages(self) -> dict[str, np.ndarray]:
-        """The running average of each weight, by the weight's name."""
-        return {name: self._slots[f"average/{name}"].numpy() for name in self.weights}
+        """The running average of each weight, within its constraint, by the weight's name."""
+        found = {}
+        for name, weight in self._named.items():
+            average = self._slots[f"average/{name}"].numpy()
+            found[name] = np.asarray(weight.constraint(average) if weight.constraint else average)
+        return found
 
     def state(self) -> dict[str, np.ndarray]:
-        """All that `restore` needs."""
         return {name: slot.numpy() for name, slot in self._slots.items()}
 
-    def restore(self, arrays: Mapping[str, np.ndarray]) -> None:
-        """Continues from a `state`."""
+    def restore(self, state: Mapping[str, np.ndarray], step: int) -> None:
+        self.iterations.assign(step)
         for name, slot in self._slots.items():
-            slot.assign(arrays[name])
+            slot.assign(state[name])

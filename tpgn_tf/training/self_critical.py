@@ -6,22 +6,23 @@ from typing import Any
 
 import numpy as np
 
-from tpgn_tf.data.dataset import Photo
-from tpgn_tf.data.features.synthetic import TrainingFeatures
+from tpgn_tf.data.dataset import Dataset
+from tpgn_tf.data.features.synthetic import SyntheticFeatures
 from tpgn_tf.decoding.decoder import Decoder
 from tpgn_tf.decoding.options import DecodingOptions
 from tpgn_tf.evaluation.cider import CiderD, scored_tokens
 from tpgn_tf.models.base import Captioner
 from tpgn_tf.models.examples import Batch
 from tpgn_tf.text.vocabulary import END, SPECIAL_TOKENS
+from tpgn_tf.training.batches import Batches
 from tpgn_tf.training.config import TrainConfig
 
 
-class SelfCritical:
+class SelfCritical(Batches):
     """Makes batches of the model's own samples, each weighted by how far it beats a baseline.
 
-    The gradient of the weighted -log P is then the paper's policy gradient, so the likelihood
-    trainer serves unchanged. The reward is CIDEr-D with the end token as a word: without it, a
+    The gradient of the weighted -log P is then the paper's policy gradient, so the training
+    step serves unchanged. The reward is CIDEr-D with the end token as a word: without it, a
     model learns to stop on a common n-gram such as "with a".
 
     The samples are random, as in the paper, or the candidates of a beam. Those give a biased
@@ -31,24 +32,29 @@ class SelfCritical:
     The batch is marked "sampled", so that it is scored without the tokens that are never drawn: the
     model could otherwise escape every penalty by predicting those.
 
-    It has the attributes of `TeacherForcing`, but an epoch goes over photos.
+    The items are the training photos, and then the groups of captions without one.
     """
 
     def __init__(
         self,
         model: Captioner,
-        features: TrainingFeatures,
-        photos: Sequence[Photo],
+        dataset: Dataset,
+        synthetic: SyntheticFeatures | None,
         config: TrainConfig,
     ) -> None:
-        self.rows, self.lengths = np.array([photo.row for photo in photos]), np.zeros(len(photos))
-        self.batch_size = max(1, config.batch_size // config.samples)
-        self._features, self._config = features, config
+        photos, references = dataset.split("train"), dataset.training_captions()
+        has_photo, size = (
+            np.arange(len(references)) < len(photos),
+            config.batch_size // config.samples,
+        )
+        super().__init__(has_photo, np.ones(len(references), int), max(1, size), config)
+        self._stored, self._rows = dataset.features, np.array([photo.row for photo in photos])
+        self._synthetic = synthetic
         self._decoder, self._tokens = Decoder(model), model.spec.vocabulary.tokens
-        self._options = functools.partial(DecodingOptions.for_model, model.spec)
+        self._options = functools.partial(DecodingOptions.for_model, model.spec, allow_repeats=True)
         self._steps = model.max_actions(model.spec.config.max_length)
         self._cider = CiderD(
-            [photo.tokens for photo in photos],
+            references,
             lambda tokens: [*scored_tokens(tokens.split(" ")), SPECIAL_TOKENS[END]],
         )
 
@@ -58,15 +64,15 @@ class SelfCritical:
 
     def batch(self, photos: np.ndarray, seed: Sequence[int]) -> Batch:
         """Samples captions for the photos with these indices."""
-        features, each = self._features(self.rows[photos], seed), self._config.samples
+        features, each = self._features(photos, seed), self.config.samples
         repeated, random = features.repeat(each, axis=0), np.random.default_rng([*seed, photos[0]])
         draws = random.random((len(repeated), self._steps), np.float32)
-        if self._config.candidates == "beam":
+        if self.config.candidates == "beam":
             words = self._search(features, None, beam_size=each)
         else:
             words = self._search(repeated, draws, decoder="sample")
         rewards = np.reshape(list(map(self.reward, photos.repeat(each), words)), (-1, each))
-        if self._config.baseline == "greedy":
+        if self.config.baseline == "greedy":
             greedy = self._search(features, draws[::each], decoder="sample", top_k=1)
             baseline = np.array(list(map(self.reward, photos, greedy)))[:, None]
         else:
@@ -77,6 +83,14 @@ class SelfCritical:
             "weights": (rewards - baseline).astype(np.float32).ravel(),
             "sampled": np.ones(len(words), bool),
         }
+
+    def _features(self, photos: np.ndarray, seed: Sequence[int]) -> np.ndarray:
+        real = self.has_photo[photos]
+        features = np.empty((len(photos), self._stored.shape[1]), np.float32)
+        features[real] = self._stored[self._rows[photos[real]]]
+        if self._synthetic and not real.all():
+            features[~real] = self._synthetic(photos[~real] - len(self._rows), seed)
+        return features
 
     def _search(self, features: np.ndarray, draws: Any, **options: Any) -> np.ndarray:
         found = self._decoder.search(features, self._options(**options), draws)

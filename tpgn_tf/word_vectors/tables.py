@@ -21,7 +21,57 @@ _GLOVE_LENGTH = 0.7  # Beside a length of 1 for each side's contexts.
 _DEVIATION = 0.6  # Of the joined vectors' values. It is about that of GloVe 6B's.
 
 
-def from_file(
+def create(
+    vocabulary: Vocabulary,
+    sentences: Sequence[Sequence[int]],
+    glove: Path | None,
+    room: int,
+    context_width: int | None,
+    seed: int,
+) -> tuple[np.ndarray, WordVectors]:
+    """Vectors [tokens, at most `room`], from the file `glove` or else fitted on the sentences.
+
+    Args:
+      context_width: None leaves no room for anything but GloVe, as a tied de-embedding wants.
+    """
+    if glove:
+        vectors, record, _ = _from_file(glove, vocabulary, room, seed, None)
+    else:
+        width = room if context_width is None else min(FITTED_WIDTH, room // 2)
+        progress.say(f"Fitting {width}-wide GloVe vectors on the training captions.")
+        vectors = fit_glove(sentences, len(vocabulary), width, seed)
+        record = WordVectors(width, seed=seed)
+    # An even number, which leaves the de-embedding's code half of what GloVe does not fill.
+    width = min(context_width or 0, (room - record.width) // 2) // 2 * 2
+    return _with_contexts(vectors, record, sentences, width)
+
+
+def extend(
+    table: np.ndarray,
+    old: WordVectors,
+    old_words: Vocabulary,
+    words: Vocabulary,
+    glove: Path | None,
+    room: int,
+    seed: int,
+) -> tuple[np.ndarray, WordVectors]:
+    """A trained model's table, with a row for each new word: from `glove`, or else at random."""
+    table = table[:, : old.width]
+    if not glove:
+        noise = np.random.default_rng(seed).standard_normal((len(words) - len(table), old.width))
+        return np.vstack([table, table.mean(axis=0) + _spread(table) * noise]), old
+    vectors, record, old_digest = _from_file(glove, words, room, old.seed, old_words)
+    if old_digest != old.digest:
+        raise TpgnError(
+            f"{glove}: `init_from` was trained with other word vectors "
+            f"({old.source or 'fitted on its captions'}). Give the same `glove`, or none."
+        )
+    if old.context_width:
+        return _extend_by_neighbours(table, vectors), dataclasses.replace(old, digest=record.digest)
+    return vectors, record
+
+
+def _from_file(
     path: Path, vocabulary: Vocabulary, room: int, seed: int, parent: Vocabulary | None
 ) -> tuple[np.ndarray, WordVectors, str]:
     """Reads vectors [tokens, width]. A token that the file lacks gets a random one of like scale.
@@ -50,15 +100,7 @@ def digest(found: Mapping[str, np.ndarray], words: Sequence[str]) -> str:
     return hashlib.sha1(b"".join(found[w].tobytes() for w in words if w in found)).hexdigest()
 
 
-def from_sentences(
-    sentences: Sequence[Sequence[int]], size: int, width: int, seed: int
-) -> tuple[np.ndarray, WordVectors]:
-    """Fits vectors [size, width] on sentences of word ids."""
-    progress.say(f"Fitting {width}-wide GloVe vectors on the training captions.")
-    return fit_glove(sentences, size, width, seed), WordVectors(width, seed=seed)
-
-
-def with_contexts(
+def _with_contexts(
     glove: np.ndarray,
     record: WordVectors,
     sentences: Sequence[Sequence[int]],
@@ -74,7 +116,7 @@ def with_contexts(
     return vectors, dataclasses.replace(record, width=record.width + width, context_width=width)
 
 
-def extend_by_neighbours(table: np.ndarray, glove: np.ndarray) -> np.ndarray:
+def _extend_by_neighbours(table: np.ndarray, glove: np.ndarray) -> np.ndarray:
     """Gives a table with contexts a row for each further GloVe vector.
 
     The captions that the contexts came from are gone. So a new word takes those of the known word
@@ -86,12 +128,6 @@ def extend_by_neighbours(table: np.ndarray, glove: np.ndarray) -> np.ndarray:
     rows = table[nearest]
     rows[:, :width] = directions[known:] * np.linalg.norm(table[:, :width], axis=1).mean()
     return np.vstack([table, rows])
-
-
-def extend_at_random(table: np.ndarray, size: int, seed: int) -> np.ndarray:
-    """Extends a table to `size` rows with random vectors of its own mean and scale."""
-    noise = np.random.default_rng(seed).standard_normal((size - len(table), table.shape[1]))
-    return np.vstack([table, table.mean(axis=0) + _spread(table) * noise])
 
 
 def _spread(vectors: np.ndarray) -> float:

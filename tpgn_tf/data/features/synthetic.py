@@ -1,4 +1,4 @@
-"""Features for captions that have no photo, drawn from what photos with such captions look like.
+"""Synthetic features for captions that have no photo: what photos with such captions look like.
 
 A ridge regression maps the TF-IDF of a training photo's stemmed captions to its features. Captions
 without a photo get its prediction, plus Gaussian noise with the covariance of the leave-one-out
@@ -17,23 +17,18 @@ _MOST_PHOTOS, _MOST_STEMS = 20_000, 5_000  # They bound the time and the memory 
 _PENALTY = 2.0
 
 
-class TrainingFeatures:
-    """A data set's features by row. A row below zero, which has no photo, is drawn."""
+class SyntheticFeatures:
+    """Draws features for the groups of a data set's `text`."""
 
-    def __init__(self, dataset: Dataset, draw: bool = True) -> None:
-        self._stored, self._text, self._draws = dataset.features, dataset.text, draw
-        if draw and dataset.text:
-            self._fit(dataset)
+    def __init__(self, dataset: Dataset) -> None:
+        self._text = dataset.text
+        self._fit(dataset)
 
-    def __call__(self, rows: np.ndarray, seed: Sequence[int]) -> np.ndarray:
-        """[rows, width]. What is drawn depends on the seed and the row alone."""
-        features = np.array(self._stored[np.maximum(rows, 0)], np.float32)
-        if self._draws and (groups := -1 - rows[rows < 0]).size:
-            random = [np.random.default_rng([*seed, group]) for group in groups]
-            noise = np.array([r.standard_normal(len(self._spread), np.float32) for r in random])
-            expected = self.predict([self._text[group] for group in groups])
-            features[rows < 0] = expected + noise @ self._spread
-        return features
+    def __call__(self, groups: np.ndarray, seed: Sequence[int]) -> np.ndarray:
+        """[groups, width]. What is drawn depends on the seed and the group alone."""
+        random = [np.random.default_rng([*seed, group]) for group in groups]
+        noise = np.array([r.standard_normal(len(self._spread), np.float32) for r in random])
+        return self.predict([self._text[group] for group in groups]) + noise @ self._spread
 
     def predict(self, captions: Sequence[Sequence[str]]) -> np.ndarray:
         """The features to expect for each photo's tokenized captions."""

@@ -5,10 +5,10 @@ from typing import Any
 import keras
 import numpy as np
 
-from tpgn_tf.models.base import Surprisal, built
+from tpgn_tf.models.base import Prediction, built
 from tpgn_tf.models.examples import Examples
 from tpgn_tf.models.rrnn.tree_examples import TreeExamples
-from tpgn_tf.models.rrnn.tree_model import TreeModel, rule_surprisal
+from tpgn_tf.models.rrnn.tree_model import TreeModel, rule_prediction
 from tpgn_tf.models.spec import ModelSpec
 
 _PRIOR_COUNT = 0.01
@@ -26,10 +26,10 @@ class LR(TreeModel):
     def call(self, tags: Any) -> Any:
         return self.table(tags)
 
-    def surprisal(self, batch: dict[str, Any], seed: Any = None) -> dict[str, Surprisal]:
-        return {"rules": rule_surprisal(self.table(batch["tags"]), batch)}
+    def teacher_force(self, batch: dict[str, Any], seed: Any = None) -> dict[str, Prediction]:
+        return {"rules": rule_prediction(self.table(batch["tags"]), batch)}
 
-    def start_from_counts(self, examples: Examples) -> None:
+    def initialize_biases(self, examples: Examples) -> None:
         assert isinstance(examples, TreeExamples)
         counts = np.full(self.table.embeddings.shape, _PRIOR_COUNT)
         np.add.at(counts, tuple(examples.nodes.values[:, :2].T), 1)

@@ -6,9 +6,10 @@ import keras
 import tensorflow as tf
 
 from tpgn_tf.models.base import built
+from tpgn_tf.models.recurrence import drop_padding, shift_right
 from tpgn_tf.models.rrnn.word_memory import WordMemory
 from tpgn_tf.models.spec import ModelSpec
-from tpgn_tf.models.word_captioner import WordCaptioner, drop_padding, shift_right
+from tpgn_tf.models.word_captioner import WordCaptioner
 
 
 @keras.saving.register_keras_serializable("tpgn_tf")

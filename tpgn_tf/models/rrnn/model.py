@@ -9,14 +9,15 @@ import tensorflow as tf
 from tpgn_tf.grammar import rules
 from tpgn_tf.grammar.tree import Tree
 from tpgn_tf.layers import GrammarMemory
-from tpgn_tf.models.base import FORBIDDEN, Captioner, Surprisal, built, dropout, log_shares
+from tpgn_tf.models.base import FORBIDDEN, Captioner, Prediction, built, dropout, log_shares
 from tpgn_tf.models.examples import Examples
+from tpgn_tf.models.recurrence import drop_padding, shift_right
 from tpgn_tf.models.rrnn import tree_stack
 from tpgn_tf.models.rrnn.tree_examples import TreeExamples
-from tpgn_tf.models.rrnn.tree_model import TreeModel, rule_surprisal
+from tpgn_tf.models.rrnn.tree_model import TreeModel, rule_prediction
 from tpgn_tf.models.rrnn.word_memory import WordMemory
 from tpgn_tf.models.spec import ModelSpec
-from tpgn_tf.models.word_captioner import drop_padding, shift_right, word_surprisal
+from tpgn_tf.models.word_captioner import word_prediction
 from tpgn_tf.text.vocabulary import START, UNKNOWN
 
 
@@ -69,10 +70,10 @@ class RRNN(TreeModel, Captioner):
 
     def _eq5(self, node: Any, word_state: Any, photo: Any) -> tf.Tensor:
         memories = tf.concat([node, word_state], 1) if self.rules_read_words else node
-        return self.rule_logits.call(memories) + photo
+        return self.rule_logits(memories) + photo
 
     def _eq7(self, node: Any, word_state: Any) -> tf.Tensor:
-        return self.word_logits.call(tf.concat([node, word_state], 1))
+        return self.word_logits(tf.concat([node, word_state], 1))
 
     def _node_states(self, batch: dict[str, Any]) -> tf.Tensor:
         """Eq. 4 for every node of every tree, a level at a time: [nodes, units]."""
@@ -104,12 +105,12 @@ class RRNN(TreeModel, Captioner):
         word_logits = self._eq7(tf.gather(nodes, batch["leaves"]), drop_padding(word_state, words))
         return nodes, before_node, rule_logits, word_logits
 
-    def surprisal(self, batch: dict[str, Any], seed: Any = None) -> dict[str, Surprisal]:
+    def teacher_force(self, batch: dict[str, Any], seed: Any = None) -> dict[str, Prediction]:
         """The terms of Eq. 9."""
         *_, rule_logits, word_logits = self._read(batch, seed)
         return {
-            "words": word_surprisal(word_logits, batch["words"]),
-            "rules": rule_surprisal(rule_logits, batch),
+            "words": word_prediction(word_logits, batch["words"], {}),
+            "rules": rule_prediction(rule_logits, batch),
         }
 
     def trace(self, batch: dict[str, Any]) -> dict[str, tf.Tensor]:
@@ -118,9 +119,9 @@ class RRNN(TreeModel, Captioner):
         return {"h": h, "s": s, "x": tf.nn.softmax(word_logits)}
 
     def call(self, batch: dict[str, Any]) -> dict[str, tf.Tensor]:
-        return {kind: part.values for kind, part in self.surprisal(batch).items()}
+        return {kind: part.values for kind, part in self.cross_entropy(batch).items()}
 
-    def start_from_counts(self, examples: Examples) -> None:
+    def initialize_biases(self, examples: Examples) -> None:
         assert isinstance(examples, TreeExamples)
         self.word_logits.bias.assign(log_shares(examples.words.values, len(self.spec.vocabulary)))
         self.rule_logits.bias.assign(log_shares(examples.expansions, len(self.grammar.expansions)))

@@ -32,7 +32,7 @@ def choices(
     examples = TreeExamples(features, rows, trees, vocabulary, grammar)
     for start in range(0, len(trees), _TREES_PER_BATCH):
         indices = np.arange(start, min(start + _TREES_PER_BATCH, len(trees)))
-        parts = model.surprisal(examples.batch(indices))
+        parts = model.cross_entropy(examples.batch(indices))
         bits = {kind: iter((p.values.numpy() / math.log(2)).tolist()) for kind, p in parts.items()}
         for index in indices.tolist():
             made = []

@@ -8,58 +8,48 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from tpgn_tf.models.base import Origin, SentenceModel, Surprisal, built, dropout, log_shares
+from tpgn_tf.data import order
+from tpgn_tf.layers import FeatureProjection
+from tpgn_tf.models.base import built
 from tpgn_tf.models.examples import Examples
-from tpgn_tf.models.spec import ModelSpec
-from tpgn_tf.models.tpgn.decoder import TPGNDecoder
-from tpgn_tf.models.tpgn.first_tables import first_decoder
-from tpgn_tf.models.word_captioner import WordCaptioner, drop_padding, word_surprisal
+from tpgn_tf.models.recurrence import drop_padding
+from tpgn_tf.models.tpgn.model import TPGN
+from tpgn_tf.models.word_captioner import WordCaptioner
 from tpgn_tf.text.vocabulary import END, PAD, UNKNOWN
 
 WORDS = tf.TensorSpec([None, None], tf.int32)
 
+_REGRESSION_CAPTIONS = 50_000
+_RIDGE = 2.0  # Beside the mean variance of a standardised feature, which is 1.
+_STRETCH = 2.0  # The predictions vary about half as much as z does.
+
 
 @keras.saving.register_keras_serializable("tpgn_tf")
-class SentenceAutoencoder(SentenceModel):
-    """An LSTM reads a sentence into z, and TPGN's decoder writes it again from Ŝ_0 = z.
+class SentenceAutoencoder(TPGN):
+    """A TPGN whose Ŝ_0 is z, an LSTM's reading of the very sentence that it is to write."""
 
-    Args:
-      decoder: An image model's decoder, to train that very object. By default, a new one.
-    """
-
-    def __init__(self, spec: ModelSpec, decoder: TPGNDecoder | None = None) -> None:
-        super().__init__(spec)
-        self.decoder = decoder or TPGNDecoder(spec)
-        encoder = keras.layers.LSTM(spec.config.d**2, return_sequences=True, name="encoder")
+    def build_encoder(self) -> None:
+        encoder = keras.layers.LSTM(self.spec.config.d**2, return_sequences=True, name="encoder")
         self.encoder = built(encoder, None, self.decoder.embeddings.shape[1])
 
-    @classmethod
-    def for_training(cls, spec: ModelSpec, origin: Origin) -> "SentenceAutoencoder":
-        return cls(*first_decoder(spec, origin)).completed()
-
-    def run_once(self) -> None:
-        self.call(tf.constant([[END]]))
+    def build_layers(self) -> None:
+        self.readout(self.read_word(tf.constant([END]), self.first_memory(self.encode([[END]])))[0])
 
     def encode(self, words: Any) -> tf.Tensor:
         """z [batch, d²]: the encoder's output at each sentence's last word."""
-        last = tf.maximum(tf.math.count_nonzero(words != PAD, axis=1) - 1, 0)
+        last = tf.maximum(tf.math.count_nonzero(tf.not_equal(words, PAD), axis=1) - 1, 0)
         return tf.gather(self.encoder(self.decoder.embed(words)), last, batch_dims=1)
 
-    def call(self, words: Any) -> tf.Tensor:
-        return self.decoder.deembedding(self.decoder(self.encode(words), words))
+    def first_sentence(self, features: Any, seed: Any = None) -> tf.Tensor:
+        """Its features are z."""
+        return tf.convert_to_tensor(features)
 
-    def logits(self, z: Any, words: Any, seed: Any = None) -> tf.Tensor:
-        """The logits of each real word given z and the words before it, [real words, V]."""
-        filler = drop_padding(self.decoder.call(z, words, seed is not None), words)
-        return self.decoder.deembedding.call(dropout(filler, self.spec.config.dropout, seed, 1))
+    def read_words(self, features: Any, words: Any, seed: Any = None) -> dict[str, tf.Tensor]:
+        return self.decoder(self.encode(words), words)
 
-    def surprisal(self, batch: dict[str, Any], seed: Any = None) -> dict[str, Surprisal]:
-        words = batch["words"]
-        return {"words": word_surprisal(self.logits(self.encode(words), words, seed), words)}
-
-    def start_from_counts(self, examples: Examples) -> None:
-        shares = log_shares(examples.words.values, len(self.spec.vocabulary))
-        self.decoder.deembedding.bias.assign(shares)
+    def call(self, words: Any, training: bool = False) -> tf.Tensor:
+        """Maps words [batch, time] to their logits."""
+        return super().call([None, words], training)
 
     def scorer(self, batches: Sequence[np.ndarray]) -> Any:
         """How often the likeliest word is the true one, given z and the true words before it.
@@ -73,7 +63,8 @@ class SentenceAutoencoder(SentenceModel):
             input_signature=[tf.TensorSpec([None, self.encoder.units]), WORDS], autograph=False
         )
         def hits(z: Any, words: Any) -> tf.Tensor:
-            guess, truth = tf.argmax(self.logits(z, words), 1, tf.int32), drop_padding(words, words)
+            logits = self.readout(self.decoder(z, words)["output"])
+            guess, truth = tf.argmax(logits, 1, tf.int32), drop_padding(words, words)
             return tf.math.count_nonzero((guess == truth) & (truth > UNKNOWN))
 
         def scores() -> dict[str, float]:
@@ -90,16 +81,33 @@ class SentenceAutoencoder(SentenceModel):
 
         return scores
 
+    def fit_projection(self, image: FeatureProjection, examples: Examples) -> None:
+        """Starts a TPGN's Eq. 10 as a ridge regression from each photo's features to its mean z."""
+        chosen = np.flatnonzero(examples.has_photo)[:_REGRESSION_CAPTIONS]
+        rows, photo = np.unique(examples.rows[chosen], return_inverse=True)
+        encode = tf.function(self.encode, input_signature=[WORDS], autograph=False)
+        z = np.zeros((len(rows), image.units), np.float32)
+        for batch in order.by_length(examples.words.lengths, 256, chosen):
+            sentences = examples.words.padded(batch)
+            sentences[sentences >= len(self.spec.vocabulary)] = UNKNOWN
+            np.add.at(z, photo[np.searchsorted(chosen, batch)], encode(sentences).numpy())
+        z /= np.bincount(photo)[:, None]
+
+        v, mean = np.asarray(image.standardize(np.asarray(examples.features[rows]))), z.mean(axis=0)
+        penalty = _RIDGE * len(v) * np.eye(v.shape[1], dtype=np.float32)
+        image.kernel.assign(_STRETCH * np.linalg.solve(v.T @ v + penalty, v.T @ (z - mean)))
+        image.bias.assign(mean)
+
 
 class CodeReader(WordCaptioner):
     """An autoencoder's decoder as a captioner whose features are z, so that any search runs it."""
 
     def __init__(self, model: SentenceAutoencoder) -> None:
         super().__init__(dataclasses.replace(model.spec, feature_width=model.spec.config.d**2))
-        self.decoder, self.readout = model.decoder, model.decoder.deembedding
+        self.autoencoder, self.readout = model, model.readout
 
     def first_memory(self, features: Any, seed: Any = None) -> Any:
-        return list(self.decoder.rnn.cell.initial_state(features))
+        return self.autoencoder.first_memory(features)
 
     def read_word(self, word: Any, memory: Any) -> tuple[tf.Tensor, Any]:
-        return self.decoder.step(word, memory)
+        return self.autoencoder.read_word(word, memory)

@@ -3,14 +3,14 @@
 import dataclasses
 from typing import Any
 
-from tpgn_tf.models.config import ModelConfig
+from tpgn_tf.models.config import ModelConfig, RoleConfig
 from tpgn_tf.settings import setting
 
 AUTOENCODER = "autoencoder"
 
 
 @dataclasses.dataclass(frozen=True)
-class TPGNConfig(ModelConfig):
+class TPGNConfig(RoleConfig):
     d: int = setting(25, "TPGN: the side of Ŝ. Both u and f have d² values.", 2, 64, fixed=True)
     cell: str = setting(
         "TPGNCell", "TPGN: a registered subclass of TPGNCell, or of one of its three parts."
@@ -30,6 +30,21 @@ class TPGNConfig(ModelConfig):
 
     def can_start_from(self, parent: ModelConfig) -> bool:
         return isinstance(parent, TPGNConfig)
+
+    def drawn_anew(self, parent: Any) -> tuple[str, ...]:
+        """A setting that says how a weight starts would otherwise be ignored."""
+        weights = {"gain": "/log_gain", "spread": "/Wu", "bias_spread": "/bu"}
+        return tuple(
+            w for name, w in weights.items() if getattr(self, name) != getattr(parent, name)
+        )
+
+    def unused(self) -> dict[str, str]:
+        causes = super().unused()
+        if self.deembedding != "glove_code":
+            causes["gain"] = f"`deembedding={self.deembedding}` has none"
+        if self.deembedding == "tied":
+            causes["context_width"] = "`deembedding=tied` reads GloVe alone"
+        return causes
 
 
 @dataclasses.dataclass(frozen=True)
