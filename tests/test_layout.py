@@ -74,7 +74,9 @@ def strings(module):
 def test_the_library_names_a_flag_only_within_a_whole_command():
     for module in MODULES:
         for text in strings(module) if not module.startswith("experiments") else ():
-            assert not re.search(r"(?<![\w-])--[a-z]", re.sub(r"`tpgn [^`]*", "", text)), module
+            assert not re.search(
+                r"(?<![\w-])--(?!flagfile)[a-z]", re.sub(r"`tpgn [^`]*", "", text)
+            ), module
 
 
 def test_no_code_compares_the_name_of_an_architecture():

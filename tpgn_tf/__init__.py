@@ -25,6 +25,7 @@ from tpgn_tf.saved_models import DEFAULT_MODEL
 
 if TYPE_CHECKING:
     from tpgn_tf.api.evaluation import evaluate
+    from tpgn_tf.api.export import export
     from tpgn_tf.api.preparation import prepare
     from tpgn_tf.api.training import train
     from tpgn_tf.decoding.base import LogitsProcessor, register_processor
@@ -45,6 +46,7 @@ __all__ = [
     "Trace",
     "WordCaptioner",
     "evaluate",
+    "export",
     "load",
     "prepare",
     "register_architecture",
@@ -62,6 +64,7 @@ _IMPORTED_WHEN_USED = {
     "Trace": "results",
     "WordCaptioner": "models.word_captioner",
     "evaluate": "api.evaluation",
+    "export": "api.export",
     "prepare": "api.preparation",
     "register_architecture": "models.registry",
     "register_backbone": "vision.catalogue",

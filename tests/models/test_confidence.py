@@ -50,7 +50,9 @@ def test_min_confidence_withholds_captions_and_counts_them(tpgn, tmp_path):
 
     flags = [f"--min_confidence={np.median(want)}", "--json", f"--html={tmp_path / 'page.html'}"]
     result = tpgn("caption", f"--model={tmp_path / 'run'}", *flags, *paths)
-    kept = [json.loads(line)["confidence"] for line in result.stdout.splitlines()]
+    kept = [
+        row["confidence"] for row in map(json.loads, result.stdout.splitlines()) if row["caption"]
+    ]
     assert sorted(kept) == pytest.approx(sorted(want)[2:], abs=1e-3)
     assert "Withheld 2 of 4" in result.stderr
     page = (tmp_path / "page.html").read_text()

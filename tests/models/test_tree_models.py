@@ -149,7 +149,7 @@ def test_lr_perplexity_is_eq_13_with_each_node_counted_once():
     trees = [parse_tree("(ROOT (NP (NN dog)))"), parse_tree("(ROOT (NP (DT a) (NN dog)))")] * 500
     model = tiny.model("lr", grammar=rules.Grammar.from_trees(trees))
     examples = examples_of(model, trees)
-    model.start_from_counts(examples)
+    model.initialize_biases(examples)
     # Of seven nodes, only the two NPs have a choice, each between two rules.
     perplexity = Likelihood(model, examples).scores()["tag_perplexity"]
     assert perplexity == pytest.approx(2 ** (2 / 7), abs=1e-3)

@@ -83,7 +83,10 @@ def test_a_run_killed_within_an_epoch_resumes_to_the_same_scores(version, run, s
     expected = EXPECTED[version]["resumed"][run]
     epochs = probes.resumed(stored, run, expected["data"])
     for found, scores in zip(epochs, expected["epochs"], strict=True):
-        assert {key: found[key] for key in scores} == pytest.approx(scores, rel=2e-3)
+        # With replay, a stored training loss is of an estimated number of words.
+        tolerance = {"train_loss": 1e-2} if run == "fine_tuned" else {}
+        for key, score in scores.items():
+            assert found[key] == pytest.approx(score, rel=tolerance.get(key, 2e-3)), key
 
 
 @every_version

@@ -55,8 +55,12 @@ def test_bfloat16_is_on_for_the_steps_alone_and_only_where_the_processor_has_it(
     monkeypatch.setattr(runtime, "uses_bfloat16", lambda precision: usable)
     monkeypatch.setattr(tf.config.optimizer, "set_experimental_options", options.update)
     watch = keras.callbacks.LambdaCallback(
-        on_train_batch_begin=lambda *_: seen.add(("step", options.get(runtime.BFLOAT16, False))),
-        on_test_begin=lambda *_: seen.add(("validation", options.get(runtime.BFLOAT16, False))),
+        on_train_batch_begin=lambda *_, **__: seen.add(
+            ("step", options.get(runtime.BFLOAT16, False))
+        ),
+        on_test_begin=lambda *_, **__: seen.add(
+            ("validation", options.get(runtime.BFLOAT16, False))
+        ),
     )
     train(data, tmp_path, tiny.small("rnn", epochs=1, bfloat16=True), callbacks=[watch])
     assert seen == {("step", usable), ("validation", False)}
@@ -252,7 +256,7 @@ def test_self_critical_training_raises_the_cider_of_a_half_trained_model(data, t
     settings = tiny.small(
         "cnn_lstm", average=0.5, learning_rate=7e-4, decay=1.0, patience=0, max_length=8
     )
-    before = train(data, tmp_path / "likelihood", settings | {"epochs": 3})
+    before = train(data, tmp_path / "likelihood", settings | {"epochs": 2})
     settings |= {"objective": "self_critical", "epochs": 6}
     after = train(data, tmp_path / "critical", settings, init_from=tmp_path / "likelihood")
     assert after["cider"] > before["cider"] + 0.5

@@ -15,6 +15,7 @@ from tpgn_tf.io.formats import Format
 from tpgn_tf.models import storage
 from tpgn_tf.models.tpgn.model import TPGN
 from tpgn_tf.models.word_captioner import WordCaptioner
+from tpgn_tf.saved_models import name_of
 
 FORMAT = Format("tpgn-tf probes", 1)
 
@@ -62,13 +63,13 @@ def inspect(
         edits = _as_json(interventions.study(model, features, [p.tokens for p in photos], seed))
         results = scores | {"Interventions": edits}
         about = {
-            "model": storage.name_of(name),
+            "model": name_of(name),
             "split": split,
             "photos": len(photos),
             "seed": seed,
         }
         FORMAT.write(logdir / "probes.json", about | results, indent=2)
-        title = f"Roles in {storage.name_of(name)}, {split} split"
+        title = f"Roles in {name_of(name)}, {split} split"
         report.write(logdir, title, photos, generated, unbinding, labels, scores, edits)
     return results
 
