@@ -4,7 +4,6 @@ A setting holds its default, help and range. A command calls for the flags that 
 only those.
 """
 
-import dataclasses
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,7 +13,6 @@ from absl.flags import (
     FLAGS,
     DEFINE_bool,
     DEFINE_enum,
-    DEFINE_float,
     DEFINE_integer,
     DEFINE_multi_string,
     DEFINE_string,
@@ -27,25 +25,10 @@ from tpgn_tf.decoding.options import FROM_MODEL, DecodingOptions
 from tpgn_tf.errors import UsageError
 from tpgn_tf.experiments import plugins
 from tpgn_tf.saved_models import DEFAULT_MODEL
+from tpgn_tf.settings import define_flag as define
 
 if TYPE_CHECKING:
     from tpgn_tf.api.pipeline import Pipeline
-
-_DEFINERS: dict[type, Any] = {
-    bool: DEFINE_bool,
-    int: DEFINE_integer,
-    float: DEFINE_float,
-    str: DEFINE_string,
-    tuple: DEFINE_multi_string,
-}
-
-
-def define(field: dataclasses.Field, remark: str = "", has_default: bool = True) -> None:
-    """Makes a setting's flag. The library checks the value; a tuple's flag may be repeated."""
-    choices, description = field.metadata.get("choices"), field.metadata.get("description", "")
-    text = " ".join(filter(None, [choices and f"<{'|'.join(choices)}>:", description, remark]))
-    if type(field.default) in _DEFINERS:
-        _DEFINERS[type(field.default)](field.name, field.default if has_default else None, text)
 
 
 def given(names: Iterable[str]) -> dict[str, Any]:
