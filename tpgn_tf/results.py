@@ -11,7 +11,8 @@ class Caption:
 
     Attributes:
       text: The caption as a person would write it.
-      log_prob: The natural logarithm of its probability; from an R-RNN, jointly with its tree.
+      log_prob: The natural logarithm of the model's probability for it, whatever steered the
+        search; from an R-RNN, jointly with its tree.
       words: The tokens that the model produced.
       tree: From a tree generator, the constituency tree in Penn brackets.
       confidence: From 0 to 1: about the share of validation photos of which the model was less

@@ -11,7 +11,9 @@ from tpgn_tf.models.base import Edit
 Intervention = Callable[[int, dict[str, np.ndarray]], Mapping[str, Any] | None]
 
 
-def for_each_candidate(intervene: Intervention) -> Edit:
+def for_each_candidate(intervene: Intervention | None) -> Edit | None:
+    if intervene is None:
+        return None
     if not callable(intervene):
         raise UsageError("`intervene` must be a function of the step and a dict of S and u.")
 

@@ -12,8 +12,8 @@ from PIL import Image
 
 from tpgn_tf import runtime
 from tpgn_tf.api.autoencoder import Autoencoder
-from tpgn_tf.api.intervention import for_each_candidate
-from tpgn_tf.decoding.decoder import Decoder
+from tpgn_tf.api.intervention import Intervention, for_each_candidate
+from tpgn_tf.decoding.decoder import Decoder, no_caption
 from tpgn_tf.decoding.options import DecodingOptions
 from tpgn_tf.errors import TpgnError
 from tpgn_tf.evaluation import given_captions
@@ -40,11 +40,13 @@ class Pipeline:
 
     `options` are the decoding flags of `tpgn caption --help`, and for a TPGN `intervene`. That is
     called as `intervene(step, {"S": Ŝ, "u": u})` for each candidate before each word, from step 0,
-    and returns the values to use in their place, or None.
+    and returns the values to use in their place, or None. `processors` may hold instances of
+    `LogitsProcessor`.
 
     Attributes:
       name: The model's name, which is that of its folder.
       keras_model: The `keras.Model`. It maps features and words to the logits of those words.
+      backbone_path: The local copy of the backbone's weights, if one was given.
     """
 
     def __init__(
@@ -56,7 +58,7 @@ class Pipeline:
     ) -> None:
         self._bfloat16 = runtime.uses_bfloat16(precision)
         self.name, self.keras_model = name, model
-        self._backbone_path = Path(backbone_path) if backbone_path else None
+        self.backbone_path = Path(backbone_path) if backbone_path else None
         self._decoder = Decoder(model)
 
     def caption(self, photo: PhotoSource | np.ndarray, **options: Any) -> Caption:
@@ -92,21 +94,35 @@ class Pipeline:
         (decoder, chosen), remaining, done = self._decoding(n, options), iter(features), 0
         while batch := list(itertools.islice(remaining, _PHOTOS_PER_BATCH)):
             good = [item for item in batch if not isinstance(item, TpgnError)]
-            captions = iter(decoder.n_best(self._checked(good), chosen, n, done) if good else ())
+            found = decoder.candidates(self._checked(good), chosen, n, done) if good else []
+            captions = (each or no_caption(chosen) for each in found)
             done += len(good)
             yield from (item if isinstance(item, TpgnError) else next(captions) for item in batch)
 
-    def score(self, photo: PhotoSource | np.ndarray, captions: Iterable[Given]) -> list[Score]:
+    def score(
+        self,
+        photo: PhotoSource | np.ndarray,
+        captions: Iterable[Given],
+        *,
+        intervene: Intervention | None = None,
+    ) -> list[Score]:
         """How likely each caption is. It is text or a `Caption`; for an R-RNN, text is brackets."""
         if isinstance(captions, str | Caption):
             raise TypeError("Expected several captions. Put a single one in a list.")
-        return given_captions.scores(self.keras_model, self._features_of(photo), list(captions))
+        edit, features = for_each_candidate(intervene), self._features_of(photo)
+        return given_captions.scores(self.keras_model, features, list(captions), edit)
 
-    def trace(self, photo: PhotoSource | np.ndarray, text: Given | None = None) -> Trace:
+    def trace(
+        self,
+        photo: PhotoSource | np.ndarray,
+        text: Given | None = None,
+        *,
+        intervene: Intervention | None = None,
+    ) -> Trace:
         """The values behind a caption, given as for `score`. By default, it is the model's own."""
-        features = self._features_of(photo)
-        caption = self.caption(features) if text is None else text
-        return given_captions.trace(self.keras_model, features, caption)
+        edit, features = for_each_candidate(intervene), self._features_of(photo)
+        caption = self.caption(features, intervene=intervene) if text is None else text
+        return given_captions.trace(self.keras_model, features, caption, edit)
 
     def features(self, photos: Iterable[PhotoSource]) -> np.ndarray:
         """The backbone's features v, [photos, width]."""
@@ -136,10 +152,12 @@ class Pipeline:
         return self.features([photo])[0]
 
     def _decoding(self, n: int, options: dict[str, Any]) -> tuple[Decoder, DecodingOptions]:
-        options, decoder, spec = dict(options), self._decoder, self.keras_model.spec
-        if (intervene := options.pop("intervene", None)) is not None:
-            decoder = Decoder(self.keras_model, for_each_candidate(intervene))
-        return decoder, DecodingOptions.for_n_best(spec, n, **options)
+        options = dict(options)
+        edit = for_each_candidate(options.pop("intervene", None))
+        decoder = Decoder(self.keras_model, edit) if edit else self._decoder
+        chosen = DecodingOptions.for_n_best(self.keras_model.spec, n, **options)
+        decoder.processors(chosen)  # A bad pattern is refused before any photo is read.
+        return decoder, chosen
 
     @functools.cached_property
     def _backbone(self) -> Backbone:
@@ -148,7 +166,7 @@ class Pipeline:
                 f"{self.name} was trained on features computed elsewhere, so it captions features "
                 "and not photos. Give them as `features=FILE`, or to caption_features()."
             )
-        return open_backbones(self.keras_model.backbones, self._backbone_path, self._bfloat16)
+        return open_backbones(self.keras_model.backbones, self.backbone_path, self._bfloat16)
 
 
 def open_captioner(

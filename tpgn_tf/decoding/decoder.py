@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from tpgn_tf.decoding import patterns
 from tpgn_tf.decoding.base import LogitsProcessor, as_processor
 from tpgn_tf.decoding.beam_search import BeamSearch, DiverseBeamSearch
 from tpgn_tf.decoding.compiling import Compiled, arrays_of, with_arrays
@@ -58,6 +59,10 @@ class Decoder:
         """Those that the options ask for."""
         prefix, ban, require = options.word_ids(self.model.spec)
         found: list[LogitsProcessor] = [] if options.allow_repeats else [NoRepeats()]
+        if options.pattern or options.like:
+            if self._generator is not self.model:
+                raise UsageError("`intervene` and a pattern would both set u. Give one.")
+            found.append(patterns.from_options(self.model, options))
         if prefix:
             found.append(Prefix(np.array([prefix])))
         if ban:

@@ -27,7 +27,7 @@ _READ_BY = {
     "top_k": ("sample",),
     "seed": _SAMPLERS,
 }
-_CONSTRAINTS = ("prefix", "ban", "require", "processors")
+_CONSTRAINTS = ("pattern", "like", "prefix", "ban", "require", "processors")
 
 
 class WordIds(NamedTuple):
@@ -62,6 +62,10 @@ class DecodingOptions(Settings):
     temperature: float = setting(1.0, "Sampling: below 1 is safer, above 1 is wilder.", 0, 100)
     top_k: int = setting(0, "Sampling: draw from this many likeliest; 0 is all.")
     seed: int = setting(0, seed_setting().metadata["description"])
+    pattern: str = setting(
+        "", 'A tag for each word: "DET ADJ NOUN VERB". For an R-RNN, also a tree with empty leaves.'
+    )
+    like: str = setting("", "A sentence whose pattern the caption borrows.")
     ban: tuple[str, ...] = setting((), "A word or phrase that no caption may have.")
     require: tuple[str, ...] = setting((), "A word or phrase that every caption must have.")
     allow_repeats: bool = setting(False, 'Let a caption repeat a phrase: "a man and a man".')
@@ -77,6 +81,8 @@ class DecodingOptions(Settings):
         object.__setattr__(self, "processors", tuple(given) if several else (given,))
         if not self.temperature:
             raise UsageError("`temperature` is 0. For the likeliest word each time, use `top_k=1`.")
+        if self.pattern and self.like:
+            raise UsageError("`pattern` and `like` both give the caption's shape. Give one.")
         if len(self.require) > MAX_REQUIRED:
             raise UsageError(
                 f"`require` has {len(self.require)} phrases. Give up to {MAX_REQUIRED}."
@@ -119,6 +125,22 @@ class DecodingOptions(Settings):
             asking = " and ".join(f"`{n}`" for n in ("prefix", "require") if getattr(self, n))
             raise UsageError(f"{asking}: {words} words are too many. Raise `max_length`.")
         return WordIds(prefix, list(ban.values()), parts[1:])
+
+    def require_room(self, spec: ModelSpec, option: str, words: int) -> None:
+        """Refuses a pattern of this many words, if it is too long or too short for the rest."""
+        if not words:
+            raise UsageError(f"`{option}` has no words. Leave it out.")
+        if words > self.max_length:
+            raise UsageError(
+                f"`{option}` is too long: it has {words} words, and `max_length` is "
+                f"{self.max_length}. Shorten it, or raise that, up to {MAX_LENGTH}."
+            )
+        prefix, _, require = self.word_ids(spec)
+        if (asked := len(prefix) + sum(map(len, require))) > words:
+            raise UsageError(
+                f"`{option}` is the shape of the whole caption, and has room for {words} of the "
+                f"{asked} words that are asked for. Lengthen it."
+            )
 
     @classmethod
     def check(cls, **given: Any) -> "DecodingOptions":

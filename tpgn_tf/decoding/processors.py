@@ -11,7 +11,9 @@ import numpy as np
 import tensorflow as tf
 
 from tpgn_tf.decoding.base import LogitsProcessor
+from tpgn_tf.grammar.rules import EOP
 from tpgn_tf.models.base import FORBIDDEN, Captioner
+from tpgn_tf.models.rrnn.tree_stack import tables
 from tpgn_tf.text.vocabulary import END, PAD, Vocabulary
 
 # A caption may say "on a" twice, but not "a man".
@@ -163,12 +165,24 @@ class Require(LogitsProcessor):
     only within its `bank`. So a phrase is tried at every place, and stays where it fits best.
     """
 
+    sees_rules = True
+
     def __init__(self, ids: Any) -> None:
         self.ids = ids
 
     def __call__(self, scores: tf.Tensor, draft: Draft) -> tf.Tensor:
-        unmet = tf.reduce_any(self.wanted(draft) != PAD, 1, keepdims=True)
-        return tf.where(unmet & (tf.range(scores.shape[1]) == END), FORBIDDEN, scores)
+        phrases = draft.per_row(self.ids)
+        matched, sizes = _matched(phrases, draft.words, draft.length), lengths(phrases)
+        unmet = tf.reduce_sum(tf.where(matched < sizes, sizes, 0), 1, keepdims=True)
+        if not (grammar := draft.photos.model.spec.grammar):
+            return tf.where((unmet > 0) & (tf.range(scores.shape[1]) == END), FORBIDDEN, scores)
+        # A tree ends when its leaves run out, so it must keep enough of them.
+        leaves, words = tables(grammar).most_words(draft.state.stack), len(draft.vocabulary)
+        begun = tf.reduce_max(tf.where(matched < sizes, matched, 0), 1, keepdims=True)
+        wanted = entry_at(phrases, matched)
+        is_wanted = forbid(tf.zeros_like(scores[:, :words]), wanted, wanted != PAD) < 0
+        fits = [is_wanted | (leaves[:, EOP, None] > unmet), leaves >= unmet - begun]
+        return tf.where(tf.concat(fits, 1), scores, FORBIDDEN)
 
     def wanted(self, draft: Draft) -> tf.Tensor:
         """The next word of each phrase, or 0 if it is whole or shares it: [rows, phrases]."""

@@ -13,6 +13,7 @@ import tensorflow as tf
 from tpgn_tf.errors import TpgnError
 from tpgn_tf.grammar.rules import IMPOSSIBLE, Grammar
 from tpgn_tf.grammar.tree import ROOT
+from tpgn_tf.models.config import MAX_LENGTH
 
 MAX_DEPTH = 16  # Levels, from ROOT to a part of speech.
 
@@ -48,6 +49,13 @@ class Tables:
         self.children = np.zeros((len(grammar.expansions), self.arity.max() + 1), np.int32)
         for index, expansion in enumerate(grammar.expansions):
             self.children[index, : len(expansion)] = [grammar.tag_id(tag) for tag in expansion]
+        # The size of the largest subtrees, by levels, as far as any caption could need.
+        self.most_by_tag = np.zeros(by_tag.shape, np.int32)
+        self.most_by_expansion = np.ones((MAX_DEPTH + 1, len(self.arity)), np.int32)
+        for levels in range(1, MAX_DEPTH + 1):
+            words = self.most_by_tag[levels - 1][self.children].sum(axis=1).clip(1, MAX_LENGTH)
+            self.most_by_expansion[levels] = words
+            self.most_by_tag[levels] = np.where(by_rule[levels] < IMPOSSIBLE, words, 0).max(axis=1)
 
     def start(self, zeros: Any, max_length: int) -> Stack:
         """A stack that holds ROOT, given the zero memory [rows, units]."""
@@ -67,6 +75,14 @@ class Tables:
     def allowed(self, stack: Stack) -> tf.Tensor:
         """Which right-hand sides the next node may take, [rows, expansions]."""
         return self._extra_words(stack) <= stack.slack[:, None]
+
+    def most_words(self, stack: Stack) -> tf.Tensor:
+        """The most words that can yet come, after each right-hand side: [rows, expansions]."""
+        slots = tf.range(stack.tags.shape[1])
+        each = tf.gather_nd(self.most_by_tag, tf.stack([stack.levels, stack.tags], 2))
+        later = tf.where((slots > 0) & (slots < stack.size[:, None]), each, 0)
+        own = tf.gather(self.most_by_expansion, stack.levels[:, 0])
+        return own + tf.reduce_sum(later, 1, keepdims=True)
 
     def expand(self, stack: Stack, expansion: Any, memory: Any) -> Stack:
         """Replaces the next node, whose grammar memory is `memory`, by the children `expansion`."""
