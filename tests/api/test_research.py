@@ -94,6 +94,13 @@ def test_an_intervention_sees_the_traced_values_and_its_own_are_used(model):
     said = model.caption(PHOTO, intervene=transplant, prefix="a red dog", max_length=3)
     ids = model.keras_model.spec.vocabulary.encode(other.words)
     assert said.log_prob == pytest.approx(np.log(other.x[range(3), ids]).sum(), abs=1e-4)
+    edited = model.trace(PHOTO, said, intervene=transplant)
+    for name in ("S", "u", "f", "x"):
+        assert_allclose(edited.values[name], other.values[name], atol=1e-5)
+    [score] = model.score(PHOTO, [said], intervene=transplant)
+    assert sum(score.word_log_probs) == pytest.approx(said.log_prob, abs=1e-4)
+    unedited = [model.score(PHOTO, ["a yak"], intervene=i)[0] for i in (None, lambda *_: None)]
+    assert unedited[0].log_prob == pytest.approx(unedited[1].log_prob, abs=1e-4)
 
 
 def test_an_edited_sentence_is_what_the_next_step_reads(model):

@@ -1,5 +1,4 @@
 import collections
-import dataclasses
 import itertools
 
 import hypothesis.strategies as st
@@ -12,6 +11,7 @@ from tests import tiny
 from tests.decoding import markov
 from tests.decoding.markov import A, B, C, D, candidates, every_caption, random_tables, search
 from tpgn_tf import TpgnError
+from tpgn_tf.api.pipeline import Pipeline
 from tpgn_tf.decoding.base import LogitsProcessor, register_processor
 from tpgn_tf.decoding.decoder import Decoder
 from tpgn_tf.decoding.options import DecodingOptions
@@ -181,4 +181,17 @@ def test_arrays_follow_their_photos_across_batches_and_a_dead_end_is_explained()
     captions = search.n_best(features, options, 1, processors=[Prefix(ids)])
     assert model.spec.vocabulary.encode(c.words[0] for [c] in captions) == ids[:, 0].tolist()
     with pytest.raises(TpgnError, match="found no caption that meets `ban`"):
-        search.best(features, dataclasses.replace(options, ban=model.spec.vocabulary.words))
+        search.best(features, DecodingOptions(max_length=2, ban=model.spec.vocabulary.words))
+
+
+def test_in_a_stream_only_the_photo_without_a_caption_gets_an_error():
+    pipeline, features = Pipeline("rnn", tiny.model("rnn", max_length=2)), tiny.features(3)
+    features[:, 0] = 5, 999, 6
+    first, second, third = pipeline.stream_captions(features, processors="only", allow_repeats=True)
+    assert pipeline.keras_model.spec.vocabulary.encode(first[0].words + third[0].words) == [
+        5,
+        5,
+        6,
+        6,
+    ]
+    assert "meets `processors`" in str(second)

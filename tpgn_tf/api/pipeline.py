@@ -59,6 +59,7 @@ class Pipeline:
         self._bfloat16 = runtime.uses_bfloat16(precision)
         self.name, self.keras_model = name, model
         self.backbone_path = Path(backbone_path) if backbone_path else None
+        self._backbone_path = self.backbone_path
         self._decoder = Decoder(model)
 
     def caption(self, photo: PhotoSource | np.ndarray, **options: Any) -> Caption:
