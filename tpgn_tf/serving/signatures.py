@@ -42,6 +42,7 @@ class Signatures:
         self._decoder, self._backbone, self._options = decoder, backbone, options
         self._model: Any = decoder.model
         self._spec, self._bfloat16 = decoder.model.spec, bfloat16
+        self._widths = teacher_forcing.editable_widths(decoder.model)
 
     def all(self) -> dict[str, Signature]:
         features = tf.TensorSpec([None, self._spec.feature_width], name="features")
@@ -66,9 +67,8 @@ class Signatures:
             signatures["explain"] = signature(self._explain)
         signatures["describe"] = signature(self._describe)
         if isinstance(self._model, WordCaptioner):
-            edits = ["S", "u"] if teacher_forcing.takes_edits(self._model) else []
-            signatures["score"] = signature(self._score, "caption", *edits)
-            signatures["trace"] = signature(self._trace, "caption", *edits)
+            signatures["score"] = signature(self._score, "caption", *self._widths)
+            signatures["trace"] = signature(self._trace, "caption", *self._widths)
         return signatures
 
     def _features_of(self, image_bytes: Any) -> tuple[tf.Tensor, tf.Tensor]:
@@ -154,8 +154,8 @@ class Signatures:
         wrong_length = f"`caption` must have 1 to {limit} words"
         errors = text.first_error(errors, tf.where(fits, "", wrong_length))
         arrays = []
-        for name, content in zip(("S", "u"), edits, strict=False):
-            array, error = _floats(name, content, limit + 1, self._spec.config.d**2)
+        for (name, width), content in zip(self._widths.items(), edits, strict=True):
+            array, error = _floats(name, content, limit + 1, width)
             arrays.append(array)
             errors = text.first_error(errors, error)
 
@@ -185,7 +185,7 @@ class Signatures:
 
         def read(features: Any, words: Any, *edits: Any) -> teacher_forcing.Steps:
             words = tf.ensure_shape(words, [None, self._options.max_length + 1])
-            named = dict(zip(("S", "u"), edits, strict=False))
+            named = dict(zip(self._widths, edits, strict=False))
             return teacher_forcing.read_words(self._model, features, words, named)
 
         return tf.function(read, autograph=False)

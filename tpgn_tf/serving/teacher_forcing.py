@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from tpgn_tf.layers import TPGNCell
-from tpgn_tf.models.tpgn.model import TPGN
-from tpgn_tf.models.word_captioner import WordCaptioner, shift_right
+from tpgn_tf.errors import UsageError
+from tpgn_tf.models.recurrence import shift_right
+from tpgn_tf.models.role_captioner import RoleCaptioner
 from tpgn_tf.text.vocabulary import PAD
 
 
@@ -27,28 +27,33 @@ class Steps(NamedTuple):
     values: dict[str, tf.Tensor]
 
 
-def takes_edits(model: Any) -> bool:
-    """Whether Ŝ and u can be changed between Eq. 18 and Eq. 17."""
-    return isinstance(model, TPGN) and type(model.decoder.rnn.cell).call is TPGNCell.call
+def editable_widths(model: Any) -> dict[str, int]:
+    """Those of S and u, or nothing for a model that takes no intervention."""
+    if not isinstance(model, RoleCaptioner):
+        return {}
+    try:
+        model.require_emit("intervene")
+    except UsageError:
+        return {}
+    content, role = model.split(model.first_memory(tf.zeros([1, model.spec.feature_width])))
+    return {"S": content.shape[1], "u": role.shape[1]}
 
 
-def read_words(model: WordCaptioner, features: Any, words: Any, edits: Mapping[str, Any]) -> Steps:
+def read_words(model: Any, features: Any, words: Any, edits: Mapping[str, Any]) -> Steps:
     """Reads words [batch, time], as far as the longest row goes. Later steps are zeros.
 
     Args:
-      edits: Nothing, or for a model that `takes_edits` both "S" and "u", [batch, time, d²], with
-        NaN wherever the model's own value stays. An edited Ŝ is also what the next step reads.
+      edits: Nothing, or both "S" and "u", [batch, time, width], with NaN wherever the model's own
+        value stays. An edited S is also what the next step reads.
     """
 
     def step(memory: Any, word: Any, edit: Mapping[str, Any]) -> tuple[Any, ...]:
         output, memory = model.read_word(word, memory)
-        values = model.named_values(output, memory)
-        if edit:
-            sentence, unbinding = (_edited(values[name], edit[name]) for name in ("S", "u"))
-            output = model.decoder.rnn.cell.emit(sentence, unbinding)
-            memory = [sentence, *memory[1:]]
-            values = model.named_values(output, memory) | {"u": unbinding}
-        return memory, output, values
+        if not edit:
+            return memory, output, model.named_values(output, memory)
+        content, role = map(_edited, model.split(memory), (edit["S"], edit["u"]))
+        output, memory = model.emit(content, role), model.with_content(memory, content)
+        return memory, output, model.named_values(output, memory) | {"u": role}
 
     longest = tf.reduce_max(tf.math.count_nonzero(words != PAD, 1, dtype=tf.int32))
     count = tf.maximum(longest, 2)  # A scan cannot be empty.
@@ -57,7 +62,7 @@ def read_words(model: WordCaptioner, features: Any, words: Any, edits: Mapping[s
     rest = tf.scan(lambda last, x: step(last[0], *x), _each(lambda x: x[1:count], given), first)
     outputs, values = _each(lambda a, b: _swapped(tf.concat([a[None], b], 0)), first[1:], rest[1:])
 
-    logits = model.readout.call(tf.reshape(outputs, [-1, outputs.shape[-1]]))
+    logits = model.readout(tf.reshape(outputs, [-1, outputs.shape[-1]]))
     log_probs = tf.reshape(tf.nn.log_softmax(logits), [-1, count, logits.shape[-1]])
 
     def padded(x: tf.Tensor) -> tf.Tensor:
@@ -68,7 +73,7 @@ def read_words(model: WordCaptioner, features: Any, words: Any, edits: Mapping[s
 
 
 def _edited(own: tf.Tensor, edit: tf.Tensor) -> tf.Tensor:
-    return tf.where(tf.math.is_nan(edit), tf.reshape(own, [-1, edit.shape[1]]), edit)
+    return tf.where(tf.math.is_nan(edit), own, edit)
 
 
 def _swapped(x: tf.Tensor) -> tf.Tensor:
