@@ -46,7 +46,7 @@ def export(
             "`model` must be a name, a run folder, a list of them, or a captioner from "
             f"tpgn_tf.load(). It is of type {type(model).__name__}."
         )
-    captioner, weights = model.keras_model, backbone_path or model._backbone_path
+    captioner, weights = model.keras_model, backbone_path or model.backbone_path
     chosen = DecodingOptions.for_model(captioner.spec, **options)
     if not chosen.has_beam:
         raise UsageError("An export cannot sample. Use `decoder=beam` or `decoder=diverse_beam`.")
