@@ -17,7 +17,10 @@ _MODEL = flags.ensemble()
 _DATA_DIR = flags.data_dir()
 _SPLIT = flags.split("test")
 _RESULTS = flags.DEFINE_string(
-    "results", None, "COCO results, or what `tpgn caption` saved, to score in place of a model."
+    "results", None, "Generated captions, in any usual form, to score in place of a model."
+)
+_RESULTS_COLUMN = flags.DEFINE_string(
+    "results_column", "", "The column or key of the generated captions: its heading or number."
 )
 _CAPTIONS = flags.captions()
 _AGAINST = flags.DEFINE_string(
@@ -26,6 +29,7 @@ _AGAINST = flags.DEFINE_string(
     "A second model, or further results, for a paired test on the same photos.",
 )
 _WRITE_RESULTS = flags.DEFINE_string("write_results", None, "Save the captions as COCO results.")
+_OVERWRITE = flags.overwrite("the file of --write_results")
 _JSON = flags.json_output("one object, with pycocoevalcap's keys")
 _DECODING = flags.decoding()
 
@@ -34,11 +38,13 @@ def main(_: list[str]) -> None:
     report = evaluate(
         _MODEL.value if _MODEL.present else None,
         _DATA_DIR.value,
-        split=_SPLIT.value,
+        split=_SPLIT.value if _SPLIT.present else None,
         results=_RESULTS.value,
+        results_column=_RESULTS_COLUMN.value,
         captions=_CAPTIONS.value,
         against=_AGAINST.value,
         write_results=_WRITE_RESULTS.value,
+        overwrite=_OVERWRITE.value,
         **flags.given([*_DECODING, *ReadingOptions.fields()]),
     )
     print(json.dumps(report) if _JSON.value else _as_table(report))

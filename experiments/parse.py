@@ -17,6 +17,7 @@ from tpgn_tf.io import outputs
 
 _CAPTIONS = flags.captions()
 _TREES = flags.DEFINE_string("trees", "", "The file to write.")
+_OVERWRITE = flags.overwrite("the file of --trees, and the work of a run with another model")
 _PARSER_MODEL = flags.DEFINE_string(
     "parser_model",
     None,
@@ -37,10 +38,11 @@ _JOBS = flags.DEFINE_integer(
 def main(_: list[str]) -> None:
     command.need(_CAPTIONS, _TREES)
     sources, path = list(map(Path, _CAPTIONS.value)), Path(_TREES.value)
-    outputs.require_replaceable(path, "trees", outputs.TREES, sources)
+    outputs.require_writable(path, "trees", _OVERWRITE.value, sources)
     model = parser.find_model(flags.optional_path(_PARSER_MODEL))
+    photos = read_captions(sources, flags.reading())
     trees, without = tree_making.write_trees(
-        read_captions(sources, flags.reading()), model, path, _JOBS.value, _OVERPARSING.value
+        photos, model, path, _JOBS.value, _OVERPARSING.value, _OVERWRITE.value
     )
     print(f"Wrote {trees:,} trees to {path}. Captions without a tree: {without:,}.")
 

@@ -2,7 +2,8 @@
 
     tpgn prepare --captions=Flickr8k.token.txt --images=Flicker8k_Dataset --data_dir=data/flickr8k
 
-Each photo's features are computed once. Stopped and run again, it keeps those that it has.
+Each photo's features are computed once. Stopped and run again, it keeps those that it has. A photo
+or folder that cannot be read is named on stderr; the rest are done, and the exit status is 1.
 """
 
 from pathlib import Path
@@ -10,7 +11,7 @@ from pathlib import Path
 from tpgn_tf.api.preparation import PrepareConfig, prepare
 from tpgn_tf.data import left_out
 from tpgn_tf.data.left_out import counted
-from tpgn_tf.experiments import command, flags
+from tpgn_tf.experiments import command, flags, plugins
 
 _CAPTIONS = flags.captions()
 _IMAGES = flags.images()
@@ -34,6 +35,8 @@ _TREES = flags.DEFINE_string(
 _VOCABULARY = flags.DEFINE_string(
     "vocabulary", None, "A file with one word a line, in place of the words that --min_count keeps."
 )
+_OVERWRITE = flags.overwrite("files in --data_dir that have our names, but that we did not write")
+plugins.define_flag()
 for _field in PrepareConfig.fields().values():
     if _field.name not in flags.FLAGS:
         flags.define(_field)
@@ -51,6 +54,7 @@ def main(_: list[str]) -> None:
         trees=_TREES.value,
         vocabulary=_VOCABULARY.value,
         backbone_path=_BACKBONE_PATH.value,
+        overwrite=_OVERWRITE.value,
         **flags.given(PrepareConfig.fields()),
     )
     if made["left_out"]:

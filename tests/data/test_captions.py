@@ -107,8 +107,8 @@ def test_a_damaged_file_is_read_or_refused_with_its_name(read, text, data):
 
 @pytest.mark.parametrize("mark", [*"\r\t\v\f\x85\u2028\x00", "|||"])
 def test_a_separator_inside_a_caption_is_a_space(read, mark):
-    for line in (f"a.jpg#0\tA dog{mark}runs\n", f"image|caption\na.jpg|A dog{mark}runs\n"):
-        assert read(line) == {"a.jpg": ["A dog runs"]}
+    for start in ("a.jpg#0\tA pup\na.jpg#1\t", "image|caption\na.jpg|A pup\na.jpg|"):
+        assert read(f"{start}A dog{mark}runs\n") == {"a.jpg": ["A pup", "A dog runs"]}
 
 
 @given(st.text(st.characters() | st.sampled_from("|\n \ud800")))
@@ -123,10 +123,11 @@ def test_a_stray_quote_does_not_swallow_rows(read):
     assert read(text) == {"a.jpg": ['"A dog'], "b.jpg": ["A cat"], "c.jpg": ['A nail of 9"']}
 
 
-@pytest.mark.parametrize("text", ["image\tcaption\na.jpg\tA dog\tAnn", "a.jpg#0\tA dog\tAnn"])
-def test_warns_when_it_joins_cells(read, capsys, text):
-    assert read(text) == {"a.jpg": ["A dog Ann"]}
-    assert "read as part of the caption" in capsys.readouterr().err
+def test_an_extra_cell_joins_its_caption_unless_it_may_stand_alone(read, capsys):
+    text = "image\tcaption\na.jpg\tA dog\tasleep\nb.jpg\tA cat\nc.jpg\tA hen\tA red hen pecks"
+    assert read(text) == {"a.jpg": ["A dog asleep"], "b.jpg": ["A cat"]}
+    said = capsys.readouterr().err
+    assert "line 2: does not have 2 cells" in said and "line 4: has 3 cells" in said
 
 
 @pytest.mark.parametrize(
@@ -134,20 +135,23 @@ def test_warns_when_it_joins_cells(read, capsys, text):
     [
         ("", "holds no captions"),
         ("image,caption\n", "holds no captions"),
-        ("Dear Ann,\nhow are you?\n", "head those columns"),
+        ("Dear Ann,\nhow are you?\n", "no column names the photos"),
         ("a.jpg,A dog,Ein Hund\n", "column 2 and column 3"),
         ("image,caption\na.jpg,A dog\n,A cat\n", "line 3: names no photo"),
         ("image,caption\na.jpg,A dog\nthat runs\n", "line 3: names no photo"),
         ("image,caption,split\na.jpg,A dog,holdout\n", "line 2: 'holdout' is not a split"),
         ("image,caption,split\na.jpg,A dog,dev\na.jpg,A pup,test", "both val and test"),
-        ("a.jpg#0\tA dog\nthat runs\n", "line 2: expected"),
+        ("a.jpg#0\tA dog\nthat runs\n", "line 2: names no photo"),
         ('{"image": "a.jpg", "text": "A dog"}\n{"image": "b', "line 2, column 11"),
         ('{"image": "a.jpg", "text": 5}', "must be text"),
         ('{"a.jpg": "A dog", "a.jpg": "A pup"}', "'a.jpg' is repeated"),
         ("[" * 5000, "nested too deeply"),
         ('{"images": [], "annotations": [{"image_id": 4, "caption": "A"}]}', "has the id 4"),
-        ('{"images": [{"id": 4}], "annotations": [{"image_id": 4, "bbox": []}]}', 'no "caption"'),
-        (as_coco(PHOTOS).replace('"id": 8', '"id": 7'), "both have the id 7"),
+        (
+            '{"images": [{"id": 4}], "annotations": [{"image_id": 4, "bbox": []}]}',
+            "no column holds",
+        ),
+        (as_coco(PHOTOS).replace('"id": 8', '"id": 7'), r"images\[1\]: has the id 7"),
     ],
     ids=lambda value: value[:30],
 )

@@ -90,3 +90,11 @@ def test_refusals_name_the_place(tmp_path, content, message):
 def test_the_vector_of_a_space_is_passed_over(tmp_path, token):
     (path := tmp_path / "vectors.txt").write_text(f"{token} 1 2 3\ncat 4 5 6\n{token} 1 2 3\n")
     assert read_glove(path, ["cat"])["cat"].tolist() == [4, 5, 6]
+
+
+def test_binary_vectors_are_called_so(tmp_path):
+    for seed in range(20):
+        vector = np.random.default_rng(seed).normal(size=20).astype("<f4").tobytes()
+        (path := tmp_path / "vectors.bin").write_bytes(b"1 20\na " + vector + b"\n")
+        with pytest.raises(TpgnError, match=r"binary form.*gensim"):
+            read_glove(path, ["a"])

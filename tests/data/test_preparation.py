@@ -1,3 +1,5 @@
+import shutil
+
 import numpy as np
 import pytest
 from PIL import Image
@@ -9,7 +11,7 @@ from tpgn_tf.data.photos.photo_index import PhotoIndex
 from tpgn_tf.data.preparation import Recipe, prepare
 from tpgn_tf.data.splits import Splitter
 from tpgn_tf.errors import TpgnError
-from tpgn_tf.io import files
+from tpgn_tf.io import files, progress
 from tpgn_tf.vision.backbone_spec import BackboneSpec
 from tpgn_tf.vision.photo_reader import read_photo
 
@@ -73,7 +75,8 @@ def test_only_an_edited_photo_is_computed_again(space):
     assert space.computed == ["1.png", "2.png", "2.png"]
 
 
-def test_what_is_left_out_is_listed(space, capsys):
+def test_what_is_left_out_is_listed(space, capsys, monkeypatch):
+    monkeypatch.setattr(progress, "failed", False)
     photos = [space.photo(1, "A fox", "", "very " * 101, "so " * 100), space.photo(2, "A yak")]
     photos += [space.photo(3), space.photo(4), space.photo(5, split="unlisted")]
     (space.images / "2.png").write_bytes(b"")
@@ -92,7 +95,7 @@ def test_what_is_left_out_is_listed(space, capsys):
         ["photo broken", "2.png"],
         ["photo missing", "3.png"],
     ]
-    assert "2.png: the file is empty" in capsys.readouterr().err
+    assert "2.png: the file is empty" in capsys.readouterr().err and progress.failed
 
 
 def test_most_photos_missing_or_broken_is_an_error(space):
@@ -155,6 +158,32 @@ def test_too_little_data_names_the_flag_before_any_features(space, capsys):
     space.prepare([space.photo(1, "a a b")], min_count=2, splitter=Splitter(1e-9, 0))
     warnings = capsys.readouterr().err
     assert "Raise `val_share`" in warnings and "33% of the training text" in warnings
+
+
+def test_copies_of_a_photo_share_a_split(space):
+    photos = [space.photo(red) for red in range(40)]
+    for red in range(40):
+        shutil.copy(space.images / f"{red}.png", space.images / f"copy{red}.png")
+        photos.append(CaptionedPhoto(f"copy{red}.png", 40 + red, None, ["A twin"]))
+    splits = [photo.split for photo in space.prepare(photos, splitter=Splitter(0.3, 0.3)).photos]
+    assert splits[:40] == splits[40:] and len(set(splits)) == 3
+
+    photos[0].split, photos[40].split, photos[41].split = "train", "test", "test"
+    dataset = space.prepare([*photos[:3], *photos[40:42]])
+    assert {photo.name: photo.split for photo in dataset.photos} == {
+        **dict.fromkeys(["1.png", "copy0.png", "copy1.png"], "test"),
+        "2.png": "train",
+    }
+    assert "copy of a test photo\t0.png" in (space.folder / "left_out.tsv").read_text()
+
+
+@pytest.mark.parametrize(("other", "split"), [("test", "test"), ("bus", "train")])
+def test_the_photos_folders_give_their_splits(space, other, split):
+    photos = [space.photo(1), space.photo(2)]
+    for photo, folder in zip(photos, ["train", other], strict=True):
+        (space.images / folder).mkdir()
+        (space.images / photo.name).rename(space.images / folder / photo.name)
+    assert [photo.split for photo in space.prepare(photos).photos] == ["train", split]
 
 
 def test_a_second_writer_is_kept_out(space):

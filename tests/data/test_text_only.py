@@ -12,7 +12,7 @@ import tpgn_tf
 from tests import tiny
 from tpgn_tf import TpgnError
 from tpgn_tf.data import order
-from tpgn_tf.data.captions.sentences import read_sentences
+from tpgn_tf.data.captions.reader import read_sentences
 from tpgn_tf.data.dataset import Dataset
 from tpgn_tf.data.features.synthetic import SyntheticFeatures
 

@@ -6,9 +6,12 @@ import hypothesis.strategies as st
 import pytest
 from pycocotools.coco import COCO
 
-from tpgn_tf import TpgnError
-from tpgn_tf.data.captions.reader import read_captions
-from tpgn_tf.evaluation.results import Results, write_results
+from tests.data.test_captions import as_csv
+from tpgn_tf import TpgnError, evaluate
+from tpgn_tf.api import evaluation
+from tpgn_tf.data.captions.reader import clean_caption, read_captions
+from tpgn_tf.evaluation.results import Results
+from tpgn_tf.writers import coco
 
 
 class Photo(NamedTuple):
@@ -21,6 +24,11 @@ PHOTOS = [Photo("val/a.jpg", 42), Photo("test/a.jpg", 7), Photo("val/b.jpg", 9),
 
 def read_results(path, photos, **options):
     return Results(path).of(photos, **options)
+
+
+def write_results(path, photos, captions):
+    pairs = zip(photos, captions, strict=True)
+    coco.write_results(path, [{"image_id": p.image_id, "caption": text} for p, text in pairs])
 
 
 def results_file(folder, *ids, encoding="utf-8"):
@@ -48,8 +56,8 @@ def test_some_photos_come_back_in_the_photos_order(tmp_path, encoding):
         ([42, 43], "result 2: image_id 43 is unknown"),
         (["other/b.jpg"], "'other/b.jpg' is unknown"),
         (["a.jpg"], "'a.jpg' fits several photos"),
-        ([None], "result 1: needs an image_id"),
-        ([], "holds no list"),
+        ([None], "no column names the photos"),
+        ([], "holds no captions"),
     ],
 )
 def test_bad_ids_are_named(tmp_path, ids, message):
@@ -76,7 +84,7 @@ def test_pycocotools_loads_what_is_written(tmp_path):
 def test_any_caption_survives_a_round_trip(tmp_path_factory, captions):
     path = tmp_path_factory.getbasetemp() / "round_trip.json"
     write_results(path, PHOTOS, captions)
-    assert read_results(path, PHOTOS) == dict(enumerate(captions))
+    assert read_results(path, PHOTOS) == dict(enumerate(map(clean_caption, captions)))
 
 
 JSON = st.recursive(
@@ -102,3 +110,92 @@ def test_a_records_own_id_is_kept(tmp_path):
         json.dumps([{"image": "val/b.jpg", "caption": "A hen sits", "image_id": 9}])
     )
     assert read_results(results_file(tmp_path, 9), read_captions([path])) == {0: "café 0"}
+
+
+TRUTH = {"7.jpg": ["A hen pecks at seeds", "A bird feeds here"], "8.jpg": ["A wet fox runs home"]}
+SAID = {"7.jpg": "a plate of pasta", "8.jpg": "some snow on a hill"}
+RIGHT = {"said": list(SAID.values()), "references": list(TRUTH.values())}
+
+
+@pytest.fixture
+def scored(tmp_path, monkeypatch):
+    """What `evaluate` would score, for results that `make` writes for each photo."""
+    monkeypatch.setattr(
+        evaluation, "_score", lambda said, _, refs: {"said": said, "references": refs}
+    )
+    (tmp_path / "truth.json").write_text(json.dumps(TRUTH))
+
+    def scored(make, captions="truth.json", **options):
+        records = [make(name, SAID[name], TRUTH[name]) for name in SAID]
+        (tmp_path / "said.json").write_text(json.dumps(records))
+        return evaluate(results=tmp_path / "said.json", captions=tmp_path / captions, **options)
+
+    return scored
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda name, said, truth: {"image_id": name, "caption": truth[0], "prediction": said},
+        lambda name, said, truth: {"image": name, "captions": truth, "blip": said},
+        lambda name, said, truth: {"file": name, "gt": " | ".join(truth), "caption": said},
+        lambda name, said, _: {"question_id": name[0], "prompt": "What is shown?", "text": said},
+        lambda name, said, _: {"url": f"https://a.example/{name}?w=6", "output": [said]},
+        lambda name, said, _: {"image_id": 15 - int(name[0]), "file_name": name, "caption": said},
+    ],
+)
+def test_the_prediction_is_scored_whatever_stands_beside_it(scored, make):
+    assert scored(make) == RIGHT
+
+
+def test_one_file_may_hold_both(scored):
+    def make(name, said, truth):
+        return {"image": name, "generated_caption": said, "reference_captions": " | ".join(truth)}
+
+    assert scored(make, "said.json") == RIGHT
+
+
+def test_references_may_name_photos_by_their_address(scored, tmp_path):
+    rows = [(f"https://a.example/{n}?w=6", text) for n, texts in TRUTH.items() for text in texts]
+    (tmp_path / "urls.csv").write_text(as_csv([("url", "text"), *rows]))
+    assert scored(lambda name, said, _: {"image_id": name, "caption": said}, "urls.csv") == RIGHT
+
+
+def test_the_column_flags_work_on_results(scored):
+    def make(name, said, truth):
+        return {"source": "7.jpg", "target": name, "caption": truth[0], "blip": said}
+
+    with pytest.raises(TpgnError, match="`photo_column=NAME`"):
+        scored(make)
+    with pytest.raises(TpgnError, match=r"'caption' and 'blip'.*`results_column=NAME`"):
+        scored(make, photo_column="target")
+    for flag in ("results_column", "caption_column"):
+        assert scored(make, photo_column="target", **{flag: "blip"}) == RIGHT
+        with pytest.raises(TpgnError, match="has no column 'git'"):
+            scored(make, photo_column="target", **{flag: "git"})
+
+
+def test_references_are_scored_as_results_only_on_request(scored):
+    def make(name, _, truth):
+        return {"image_id": name, "caption": truth[0].lower() + "."}
+
+    with pytest.raises(TpgnError, match="one of the references"):
+        scored(make)
+    assert scored(make, results_column="caption")["said"][1] == "a wet fox runs home."
+
+
+def test_an_old_file_and_idle_settings_are_refused(scored, tmp_path):
+    def make(name, said, _):
+        return {"image": name, "caption": said}
+
+    (path := tmp_path / "mine.json").write_text('[{"image_id": 1, "caption": "my own"}]')
+    for options, message in [
+        ({"write_results": path}, "exists"),
+        ({"beam_size": 2}, "`beam_size` has no effect"),
+        ({"split": "val"}, "no photo in `split=val`"),
+    ]:
+        with pytest.raises(TpgnError, match=message):
+            scored(make, **options)
+    assert "my own" in path.read_text()
+    scored(make, write_results=path, overwrite=True)
+    assert json.loads(path.read_text())[0] == {"image_id": "7.jpg", "caption": SAID["7.jpg"]}

@@ -47,12 +47,15 @@ def parse(tpgn, tmp_path):
 
 def test_a_crash_loses_nothing_and_the_trees_fit_the_captions(parse, tmp_path):
     (trees := tmp_path / "trees.tsv").write_text("(ROOT (RB earlier))")
-    assert "crashed" in parse(status=1, CRASH_AT="hen").stderr
+    assert "exists" in parse(status=2).stderr
+    (stopped := tmp_path / "trees.tsv.unfinished").mkdir()  # As the first journals were.
+    (stopped / "trees.tsv").write_text(f"{(tmp_path / 'model').resolve()}\ngibberish\t\na h")
+    assert "crashed" in parse("--overwrite", status=1, CRASH_AT="hen").stderr
     assert trees.read_text() == "(ROOT (RB earlier))"
 
-    assert "Wrote 3 trees to trees.tsv. Captions without a tree: 2." in parse().stdout
+    assert "Wrote 3 trees to trees.tsv. Captions without a tree: 2." in parse("--overwrite").stdout
     parsed = (tmp_path / "parsed.log").read_text().splitlines()
-    assert parsed == ["zox 's `` cat '' -LRB- wet -RRB-", "gibberish", "a hen"]
+    assert parsed == ["zox 's `` cat '' -LRB- wet -RRB-", "a hen"]
     assert not (tmp_path / "trees.tsv.unfinished").exists()
     tokens = ["zoë", "'s", '"', "cat", '"', "(", "wet", ")"]
     assert next(read_trees(trees)).tree.words() == tokens
@@ -65,4 +68,4 @@ def test_a_missing_model_says_how_to_get_one(parse):
 
 
 def test_the_captions_are_never_overwritten(parse):
-    assert "overwrite" in parse("--trees=./captions.txt", status=2).stderr
+    assert "overwrite" in parse("--trees=./captions.txt", "--overwrite", status=2).stderr

@@ -3,7 +3,10 @@ import json
 import numpy as np
 import pytest
 
+from tpgn_tf import TpgnError, prepare
 from tpgn_tf.data.dataset import Dataset
+from tpgn_tf.data.features.feature_store import FeatureStore, photo_key
+from tpgn_tf.vision.backbone_spec import BackboneSpec
 
 
 @pytest.fixture
@@ -38,6 +41,37 @@ def test_features_that_are_not_finite_name_the_photo(tpgn, tmp_path, flags):
     result = tpgn("prepare", *flags, f"--features={tmp_path}/f.npz", "--min_count=1", status=1)
     assert "p1.jpg hold NaN or infinity" in result.stderr
     assert not (tmp_path / "data/dataset.json").exists()
+
+
+@pytest.mark.parametrize("name", ["dataset.json", "left_out.tsv", "features.json", "features.keys"])
+def test_a_users_file_in_the_folder_is_replaced_only_on_request(tmp_path, flags, name):
+    (mine := tmp_path / "data" / name).parent.mkdir()
+    mine.write_text("my own")
+    given = tmp_path / "c.json", mine.parent
+    settings = {"features": tmp_path / "f.npz", "min_count": 1, "val_share": 0, "test_share": 0}
+    with pytest.raises(TpgnError, match=f"{name}: was not written by"):
+        prepare(*given, **settings)
+    assert mine.read_text() == "my own"
+    assert prepare(*given, overwrite=True, **settings) == prepare(*given, **settings)
+
+
+@pytest.mark.parametrize(
+    "idle", [{"backbone": "siglip"}, {"precision": "float32"}, {"restval": "drop"}, {"images": "."}]
+)
+def test_a_setting_that_cannot_apply_is_refused(tmp_path, flags, idle):
+    with pytest.raises(TpgnError, match=f"`{next(iter(idle))}` has no effect"):
+        prepare(tmp_path / "c.json", tmp_path / "data", features=tmp_path / "f.npz", **idle)
+
+
+def test_a_folder_keeps_its_backbone_and_a_broken_photo_gives_status_1(tpgn, tmp_path, flags):
+    for number in range(4):
+        (tmp_path / f"p{number}.jpg").write_text(f"photo {number}")
+    (tmp_path / "data").mkdir()
+    keys = [photo_key(tmp_path / f"p{number}.jpg") for number in range(3)]
+    FeatureStore(tmp_path / "data", BackboneSpec("vgg16", "imagenet")).append(keys, np.eye(3))
+    result = tpgn("prepare", *flags, f"--images={tmp_path}", "--min_count=1", status=1)
+    assert "p3.jpg: not a photo" in result.stderr and "Prepared 3 photos" in result.stdout
+    assert Dataset.open(tmp_path / "data").backbone == BackboneSpec("vgg16", "imagenet")
 
 
 def test_photos_or_features_are_needed(tpgn, flags):

@@ -8,6 +8,7 @@ from tpgn_tf.data.captions.reader import clean_caption
 from tpgn_tf.io import files, spreadsheet
 
 FILE = "left_out.tsv"
+HEADINGS = ("reason", "photo", "caption", "detail")
 
 
 class LeftOut:
@@ -32,7 +33,7 @@ class LeftOut:
 
     def write(self, folder: Path) -> None:
         """Writes the report beside the data, in place of an earlier one."""
-        rows = [("reason", "photo", "caption", "detail"), *self._rows]
+        rows = [HEADINGS, *self._rows]
         lines = (spreadsheet.row(map(clean_caption, row), "\t") for row in rows)
         files.write_text(folder / FILE, "".join(lines))
 

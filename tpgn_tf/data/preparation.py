@@ -1,26 +1,30 @@
 """Joins captions, features and trees into a data set."""
 
+import collections
 import dataclasses
 import itertools
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from tpgn_tf.data.captions.entry import RESTVAL, UNLISTED
-from tpgn_tf.data.captions.reader import CaptionedPhoto
-from tpgn_tf.data.dataset import MAX_WORDS, Dataset, Photo
+from tpgn_tf.data import left_out as report
+from tpgn_tf.data.captions.entry import CaptionedPhoto
+from tpgn_tf.data.captions.splits import RESTVAL, UNLISTED
+from tpgn_tf.data.dataset import FORMAT, MAX_WORDS, Dataset, Photo
+from tpgn_tf.data.features import feature_store
 from tpgn_tf.data.features.feature_sources import FeatureSource
 from tpgn_tf.data.features.feature_store import FeatureStore
 from tpgn_tf.data.left_out import LeftOut
-from tpgn_tf.data.splits import Splitter
+from tpgn_tf.data.splits import Splitter, follow_folders
 from tpgn_tf.data.text_only import read_text_only
 from tpgn_tf.data.tree_index import TreeIndex
 from tpgn_tf.errors import TpgnError
 from tpgn_tf.grammar.tree_file import read_trees
-from tpgn_tf.io import files, progress
+from tpgn_tf.io import files, outputs, progress
 from tpgn_tf.text.tokenizer import UNSPACED, UNSPACED_NOTE, tokenize
 from tpgn_tf.text.vocabulary import UNKNOWN, Vocabulary
 
 _MANY_UNKNOWN = 0.25
+_Keys = dict[str, str | TpgnError]  # By place, as `FeatureSource.key` gives them.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,6 +38,7 @@ class Recipe:
       vocabulary: A vocabulary to take in place of that one.
       trees: A file of the captions' trees.
       text: Files of captions that have no photo, in this `encoding` if one is named.
+      replaced: What `claim` gave. They are removed once the inputs have been checked.
     """
 
     splitter: Splitter = dataclasses.field(default_factory=Splitter)
@@ -43,6 +48,34 @@ class Recipe:
     trees: Path | None = None
     text: Sequence[Path] = ()
     encoding: str = ""
+    replaced: Sequence[Path] = ()
+
+
+def claim(folder: Path, overwrite: bool, inputs: Sequence[Path]) -> list[Path]:
+    """Gives the files under our names that we did not write. They need `overwrite`."""
+    store = feature_store.HEADER, feature_store.FORMAT.name
+    marks = {
+        "dataset.json": ("dataset.json", FORMAT.name),
+        report.FILE: (report.FILE, "\t".join(report.HEADINGS)),
+        **dict.fromkeys([feature_store.HEADER, feature_store.ROWS, feature_store.KEYS], store),
+    }
+
+    def is_marked(name: str, mark: str) -> bool:
+        if not (folder / name).is_file():
+            return False
+        with (folder / name).open("rb") as file:
+            return mark.encode() in file.read(64)
+
+    there = (name for name in marks if (folder / name).exists())
+    foreign = [folder / name for name in there if not is_marked(*marks[name])]
+    for path in foreign:
+        if not overwrite:
+            raise TpgnError(
+                f"{path}: was not written by `tpgn prepare`, and would be replaced. Choose another "
+                "`data_dir`, or give `overwrite`."
+            )
+        outputs.require_writable(path, "data_dir", overwrite, inputs)
+    return foreign
 
 
 def prepare(
@@ -55,14 +88,20 @@ def prepare(
     left_out = LeftOut()
     located = _locate(_wanted(captioned, recipe, left_out), source, left_out)
     photos = {place: photo for place, entry in located.items() if (photo := _text(entry, left_out))}
-    recipe.splitter.assign(list(photos.values()))
+    follow_folders(photos)
+    checked = progress.bar(photos, desc="Checking", unit=" photos", delay=2)
+    keys = {place: source.key(place) for place in checked}
+    photos = _split(photos, keys, recipe.splitter, left_out)
     text = read_text_only(recipe.text, list(photos.values()), left_out, recipe.encoding)
     vocabulary = _vocabulary(list(photos.values()), text, recipe)
     if recipe.trees:
         _attach_trees(list(photos.values()), recipe.trees)
 
     with files.lock_folder(folder):
-        kept = _store_features(photos, source, FeatureStore(folder, source.backbone), left_out)
+        for path in recipe.replaced:
+            path.unlink()
+        store = FeatureStore(folder, source.backbone)
+        kept = _store_features(photos, keys, source, store, left_out)
         if len(kept) < len(photos):
             vocabulary = _vocabulary(kept, text, recipe)
         dataset = Dataset(folder, source.backbone, vocabulary, kept, text)
@@ -84,9 +123,9 @@ def _wanted(
             left_out.add("in no split list", entry.name, entry.captions)
         elif entry.split == RESTVAL and not recipe.keep_restval:
             left_out.add("restval", entry.name, entry.captions)
-        elif not entry.captions:
-            left_out.add("blank", entry.name, [""] * (not entry.refused))
-        else:
+        elif not entry.captions and not entry.refused:
+            left_out.add("blank", entry.name, [""])
+        elif entry.captions:
             split = "train" if entry.split == RESTVAL else entry.split
             yield CaptionedPhoto(entry.name, entry.image_id, split, list(entry.captions))
 
@@ -128,6 +167,21 @@ def _text(entry: CaptionedPhoto, left_out: LeftOut) -> Photo | None:
     return photo if photo.captions else None
 
 
+def _split(
+    photos: dict[str, Photo], keys: _Keys, splitter: Splitter, left_out: LeftOut
+) -> dict[str, Photo]:
+    """Gives each photo its split, and leaves out the copies of held-out photos in other splits."""
+    copies = collections.defaultdict(list)
+    for place, photo in photos.items():
+        copies[keys[place]].append(photo)
+    clashes = splitter.assign(list(copies.values()))
+    for photo, original in clashes:
+        reason = f"copy of a {original.split} photo"
+        left_out.add(reason, photo.name, photo.captions, f"the same as {original.name}")
+    dropped = {id(photo) for photo, _ in clashes}
+    return {place: photo for place, photo in photos.items() if id(photo) not in dropped}
+
+
 def _training_sentences(photos: list[Photo], text: Sequence[list[str]]) -> Iterator[list[str]]:
     groups = itertools.chain((photo.tokens for photo in photos if photo.split == "train"), text)
     return (tokens.split(" ") for group in groups for tokens in group)
@@ -167,16 +221,23 @@ def _attach_trees(photos: list[Photo], path: Path) -> None:
 
 
 def _store_features(
-    photos: dict[str, Photo], source: FeatureSource, store: FeatureStore, left_out: LeftOut
+    photos: dict[str, Photo],
+    keys: _Keys,
+    source: FeatureSource,
+    store: FeatureStore,
+    left_out: LeftOut,
 ) -> list[Photo]:
-    outcomes = source.fill(store, list(photos))
+    readable = {key: place for place in photos if isinstance(key := keys[place], str)}
+    errors = source.fill(store, {key: readable[key] for key in readable if key not in store.rows})
     kept = []
     for place, photo in photos.items():
-        if isinstance(outcome := outcomes[place], TpgnError):
-            progress.warn(str(outcome))
-            left_out.add("photo broken", photo.name, photo.captions, str(outcome))
+        key = keys[place]
+        if isinstance(key, TpgnError) or key in errors:
+            cause = str(key if isinstance(key, TpgnError) else errors[key])
+            progress.error(cause)
+            left_out.add("photo broken", photo.name, photo.captions, cause)
         else:
-            photo.row, photo.path = outcome, place if source.places_are_paths else None
+            photo.row, photo.path = store.rows[key], place if source.places_are_paths else None
             kept.append(photo)
     if 2 * len(kept) < len(photos):
         raise TpgnError(

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from tpgn_tf.data.captions.entry import CaptionedPhoto
-from tpgn_tf.data.captions.sentences import read_sentences
+from tpgn_tf.data.captions.reader import read_sentences
 from tpgn_tf.data.dataset import MAX_WORDS, Photo
 from tpgn_tf.data.left_out import LeftOut
 from tpgn_tf.data.photos import photo_names

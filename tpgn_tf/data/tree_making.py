@@ -1,7 +1,6 @@
 """Parses a collection of captions, on several processes, and goes on from where it was stopped."""
 
 import concurrent.futures
-import contextlib
 import functools
 import itertools
 import multiprocessing
@@ -16,17 +15,23 @@ from tpgn_tf.data.dataset import MAX_WORDS
 from tpgn_tf.errors import TpgnError
 from tpgn_tf.grammar.parser import OVERPARSING, Parser
 from tpgn_tf.io import files, progress
+from tpgn_tf.io.journal import Journal
 from tpgn_tf.text.tokenizer import tokenize
 
 _QUEUED = 1024
 
 
 def write_trees(
-    photos: Sequence[CaptionedPhoto], model: Path, path: Path, jobs: int, overparsing: int
+    photos: Sequence[CaptionedPhoto],
+    model: Path,
+    path: Path,
+    jobs: int,
+    overparsing: int,
+    overwrite: bool = False,
 ) -> tuple[int, int]:
     """Writes `photo#n`, a tab and a tree for each caption. The file appears only when it is whole.
 
-    Until then the trees gather in a folder beside it, from which a stopped run takes them again.
+    Until then the trees gather in a journal beside it, from which a stopped run takes them again.
 
     Returns:
       How many captions got a tree, and how many did not.
@@ -39,19 +44,20 @@ def write_trees(
     texts = {
         key: " ".join(words) for key, words in sentences.items() if 0 < len(words) <= MAX_WORDS
     }
-    if path.is_dir():
-        raise TpgnError(f"{path}: is a folder. Name a file to write.")
-    scratch = path.with_name(f"{path.name}.unfinished")
-    with files.lock_folder(scratch):
-        journal = scratch / "trees.tsv"
-        trees = _parse_all(list(dict.fromkeys(texts.values())), model, overparsing, jobs, journal)
+    with files.lock_file(path):
+        journal = _journal(path, model, overparsing, overwrite)
+        trees, distinct = journal.entries, dict.fromkeys(texts.values())
+        remaining = [text for text in distinct if text not in trees]
+        results = _parse_in_workers(remaining, model, overparsing, jobs)
+        done = len(distinct) - len(remaining)
+        for text, tree in progress.bar(
+            results, total=len(distinct), initial=done, unit=" captions"
+        ):
+            journal.add(text, tree)
         lines = [f"{key}\t{trees[text]}\n" for key, text in texts.items() if trees[text]]
         if lines:
             files.write_text(path, "".join(lines))
-        journal.unlink()
-    with contextlib.suppress(OSError):
-        (scratch / ".lock").unlink(missing_ok=True)
-        scratch.rmdir()
+        journal.remove()
     if not lines:
         raise TpgnError(
             "The parser found a tree for no caption. Check `captions` and `parser_model`."
@@ -59,27 +65,26 @@ def write_trees(
     return len(lines), len(sentences) - len(lines)
 
 
-def _parse_all(
-    texts: list[str], model: Path, overparsing: int, jobs: int, journal: Path
-) -> dict[str, str]:
-    """Gives each text's tree in brackets, or an empty string."""
-    effort = "" if overparsing == OVERPARSING else f"\t{overparsing}"
-    heading = os.fsencode(f"{model.resolve()}{effort}\n")
-    kept = journal.read_bytes() if journal.exists() else b""
-    # A kill may have cut the last line short, and another model's trees are of no use.
-    kept = kept[: kept.rfind(b"\n") + 1] if kept.startswith(heading) else heading
-    rows = (line.partition("\t") for line in kept[len(heading) :].decode().split("\n"))
-    trees = {text: tree for text, _, tree in rows}
-    remaining = [text for text in texts if text not in trees]
-    with files.atomic_writer(journal) as file:
-        file.write(kept)
-    with journal.open("ab", buffering=0) as file:
-        done = len(texts) - len(remaining)
-        results = _parse_in_workers(remaining, model, overparsing, jobs)
-        for text, tree in progress.bar(results, total=len(texts), initial=done, unit=" captions"):
-            file.write(f"{text}\t{tree}\n".encode())
-            trees[text] = tree
-    return trees
+def _journal(path: Path, model: Path, overparsing: int, overwrite: bool) -> Journal:
+    """Each text's tree in brackets, or "". The journal's first form, a folder, is carried over."""
+    folder, rows = path.with_name(f"{path.name}.unfinished"), []
+    if (old := folder / "trees.tsv").is_file():
+        effort = "" if overparsing == OVERPARSING else f"\t{overparsing}"
+        heading, *rows = os.fsdecode(old.read_bytes()).split("\n")
+        if heading != f"{model.resolve()}{effort}":
+            rows = []
+            if not overwrite:
+                raise TpgnError(
+                    f"{folder}: holds the work of a stopped run with other settings. Run that "
+                    "command again to finish it, or give `overwrite` to discard it."
+                )
+        old.unlink()
+        (folder / ".lock").unlink(missing_ok=True)
+        folder.rmdir()
+    journal = Journal(path, {"model": str(model.resolve()), "overparsing": overparsing}, overwrite)
+    for text, _, tree in (row.partition("\t") for row in rows[:-1]):  # The last may be cut short.
+        journal.add(text, tree)
+    return journal
 
 
 def _parse_in_workers(

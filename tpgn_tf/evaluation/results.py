@@ -1,18 +1,18 @@
-"""Generated captions, one a photo: COCO's results files, or any other form of captions."""
+"""Generated captions, one a photo, in any form that captions come in."""
 
+import collections
+import dataclasses
 import json
-import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 from tpgn_tf.data.captions import cells, reader
+from tpgn_tf.data.captions.entry import CaptionedPhoto
+from tpgn_tf.data.captions.reading import Reading, ReadingOptions
 from tpgn_tf.data.photos.photo_names import NameIndex
 from tpgn_tf.errors import TpgnError
-from tpgn_tf.io import files, progress
-
-_SHAPE = 'Write a list like [{"image_id": 42, "caption": "a dog runs"}].'
-_ENDINGS = (".json", ".jsonl", ".csv", ".tsv", ".txt")
+from tpgn_tf.io import files, progress, text_files
 
 
 class Identified(Protocol):
@@ -25,51 +25,65 @@ class Identified(Protocol):
     def image_id(self) -> int | str: ...
 
 
-class _Result(NamedTuple):
-    image_id: int | str
-    name: str
-    caption: str
-
-
 class Results:
-    """One file of results, or a folder with a text file for each photo."""
+    """One file of results, or a folder with a text file for each photo.
 
-    def __init__(self, path: Path) -> None:
-        self._path, self._results = path, _read(path)
-        keys = (key for result in self._results for key in (str(result.image_id), result.name))
-        self.matches = NameIndex(("", key) for key in dict.fromkeys(keys)).matches
+    Attributes:
+      options: `caption_column` names the column of results.
+      matches: Gives the names and ids here that a name fits.
+    """
+
+    def __init__(self, path: Path, options: ReadingOptions | None = None) -> None:
+        self.path, self.options = path, options or ReadingOptions()
+        self.tables = reader.read_tables([path], Reading(self.options), "results")
+        names = (name for columns in self.tables for name in columns.photo_names())
+        self.matches = NameIndex(("", name) for name in dict.fromkeys(names)).matches
 
     def of(self, photos: Sequence[Identified], skip_unknown: bool = False) -> dict[int, str]:
         """The caption of each photo that has one, by its index in `photos`, in that order.
 
-        A result names its photo by its id, as a number or a string, or else by its file name.
+        A result names its photo by its file name, or by its id as a number or a string.
 
         Args:
           skip_unknown: Pass over results for other photos, so long as some are for these.
 
         Raises:
-          TpgnError: An id is unknown, ambiguous or repeated.
+          TpgnError: A photo is unknown, ambiguous or repeated.
         """
-        by_id = {_unpadded(photo.image_id): index for index, photo in enumerate(photos)}
-        by_id |= {str(photo.image_id): index for index, photo in enumerate(photos)}
+        by_id = {_unpadded(photo.image_id): [index] for index, photo in enumerate(photos)}
+        by_id |= {str(photo.image_id): [index] for index, photo in enumerate(photos)}
         by_name = {photo.name: index for index, photo in enumerate(photos)}
         names = NameIndex(("", name) for name in by_name)
+        # Either side may have the web address or the upload's prefix.
+        spelled_longer = collections.defaultdict(list)
+        for name, index in by_name.items():
+            for _, ours in self.matches(name):
+                spelled_longer[ours].append(index)
+
+        def named(name: str) -> list[int]:
+            return [by_name[fit] for _, fit in names.matches(name)] or spelled_longer[name]
+
+        def numbered(image_id: int | str) -> list[int]:
+            return by_id.get(str(image_id)) or by_id.get(_unpadded(image_id), [])
+
         captions: dict[int, str] = {}
         unknown = []
-        for number, (image_id, name, caption) in enumerate(self._results, start=1):
-            place = f"{self._path}, result {number}: image_id {image_id!r}"
-            ids = [by_id[key] for key in (str(image_id), _unpadded(image_id)) if key in by_id]
-            found = ids[:1] or [by_name[fit] for _, fit in names.matches(name)]
+        results = self._read(Reading(self.options, lambda name: numbered(name) or named(name)))
+        for number, result in enumerate(results, start=1):
+            place = f"{self.path}, result {number}: image_id {result.image_id!r}"
+            found = named(result.name)
+            if len(found) != 1 or not cells.is_photo(result.name):
+                found = numbered(result.image_id) or found
             if not found:
                 unknown.append(place)
             elif len(found) > 1:
                 raise TpgnError(
                     f"{place} fits several photos. Give its file name, with its folder."
                 )
-            elif found[0] in captions:
+            elif found[0] in captions or len(result.captions) > 1:
                 raise TpgnError(f"{place} has a result already. Keep one caption a photo.")
             else:
-                captions[found[0]] = caption
+                captions[found[0]] = result.captions[0]
         if unknown and not (skip_unknown and captions):
             example = f", which have ids like {photos[0].image_id!r}" if photos else ""
             others = f" So are {len(unknown) - 1} more." if len(unknown) > 1 else ""
@@ -79,55 +93,34 @@ class Results:
             )
         return dict(sorted(captions.items()))
 
+    def _read(self, reading: Reading) -> list[CaptionedPhoto]:
+        results = []
+        for columns in self.tables:
+            for misfit in (row for row in columns.table.misfits if row.name):
+                raise TpgnError(misfit.refused[0].detail)
+            found = reader.mentions(columns, reading, generated=True)
+            found = [entry for entry in found if entry.captions]
+            if columns.table.path.is_dir() or "log_prob" in columns.filled:  # As `n_best` writes.
+                best = {entry.name: entry for entry in reversed(found)}.values()
+                if len(best) < sum(len(entry.captions) for entry in found):
+                    progress.say(f"{self.path}: has several captions a photo. The first is scored.")
+                found = [dataclasses.replace(e, captions=e.captions[:1]) for e in reversed(best)]
+            results += found
+        if not results:
+            raise TpgnError(f"{self.path}: holds no captions. Check that it is the right file.")
+        return results
+
 
 def are_results(path: Path) -> bool:
     """Tells results from a model's run folder or name."""
     sidecars = path.is_dir() and not any(path.glob("*.npz")) and any(path.rglob("*.txt"))
-    return sidecars or path.suffix.lower() in _ENDINGS
+    return sidecars or path.is_file() or text_files.suffix(path) in reader.ENDINGS
 
 
 def write_results(path: Path, photos: Sequence[Identified], captions: Sequence[str]) -> None:
-    """Writes one caption a photo, in ASCII, since pycocotools reads in the locale's encoding."""
-    lines = [
-        json.dumps({"image_id": photo.image_id, "caption": caption})
-        for photo, caption in zip(photos, captions, strict=True)
-    ]
-    files.write_text(path, "[\n" + ",\n".join(lines) + "\n]\n")
-
-
-def _read(path: Path) -> list[_Result]:
-    text = "" if path.is_dir() else reader.text_of(path, None, "results")
-    if text.lstrip().startswith("[") and not re.match(r'\s*\[\s*\{(?![^{}]*"image_id")\s*"', text):
-        return _coco_results(text, path)
-    results = [
-        _Result(entry.image_id, entry.name, caption)
-        for entry in reader.mentions(path)
-        for caption in entry.captions
-    ]
-    best = list({result.name: result for result in reversed(results)}.values())[::-1]
-    if len(best) < len(results) and (path.is_dir() or "log_prob" in text):  # As `n_best` writes.
-        progress.say(f"{path}: has several captions a photo. The first of each is scored.")
-        return best
-    return results
-
-
-def _coco_results(text: str, path: Path) -> list[_Result]:
-    try:
-        content = json.loads(text)
-    except (ValueError, RecursionError) as error:
-        raise TpgnError(f"{path}: not valid JSON ({error}). {_SHAPE}") from None
-    if not content:
-        raise TpgnError(f"{path}: holds no list of results. {_SHAPE}")
-    for number, entry in enumerate(content, start=1):
-        fields = entry if isinstance(entry, dict) else {}
-        if not cells.name(fields.get("image_id")) or not isinstance(fields.get("caption"), str):
-            raise TpgnError(f"{path}, result {number}: needs an image_id and a caption. {_SHAPE}")
-    captions = reader.unmarked([entry["caption"] for entry in content], path)
-    ids = [cells.identifier(entry["image_id"], str(path)) for entry in content]
-    names = [
-        cells.name(entry.get("file_name")) or str(i) for entry, i in zip(content, ids, strict=True)
-    ]
-    return list(map(_Result, ids, names, captions))
+    """Goes once its callers use `writers.coco.write_results`."""
+    pairs = zip(photos, captions, strict=True)
+    files.write_text(path, json.dumps([{"image_id": p.image_id, "caption": c} for p, c in pairs]))
 
 
 def _unpadded(image_id: int | str) -> str:

@@ -4,6 +4,7 @@ import codecs
 import contextlib
 import gzip
 import itertools
+import re
 import unicodedata
 import zipfile
 import zlib
@@ -18,6 +19,8 @@ from tpgn_tf.io import archives, progress
 
 MAX_LINE_BYTES = 2**20
 _LOW_COVERAGE = 0.5
+# fastText's magic number; or word2vec's header, a word, and bytes that no number is written with.
+_BINARY = re.compile(rb"\xba\x16O/|\d+ \d+\n\S+ (?![^\n]*\d\.\d\S*\s+-?\d)[^\n]*[^\t-\r -~]")
 _FORMAT = "Give UTF-8 text with a word and its numbers on each line."
 
 
@@ -78,6 +81,13 @@ def _may_hold_vectors(member: str) -> bool:
 
 
 def _read(file: IO[bytes], path: Path, wanted: set[str]) -> dict[str, np.ndarray]:
+    if _BINARY.match(file.read(4096)):
+        raise TpgnError(
+            f"{path}: holds word vectors in word2vec's or fastText's binary form. Convert it with "
+            "gensim, as KeyedVectors.load_word2vec_format(path, binary=True)"
+            '.save_word2vec_format("vectors.txt"), or take fastText\'s .vec file.'
+        )
+    file.seek(0)
     lines = _lines(file, path)
     first = next(lines, None)
     if first is None:
@@ -123,12 +133,12 @@ def _head(line: bytes, width: int, place: str) -> bytes:
     """The word of a line that has tabs, or spaces inside its word, as `. . .` does."""
     fields = line.split()
     if len(fields) == width and all(map(_is_number, fields)):
-        raise TpgnError(f"{place}: has no word, or one number too few. Mend or remove the line.")
+        raise TpgnError(f"{place}: has no word, or one number too few. Fix or remove the line.")
     word = fields[:-width]
     if not word or (len(word) > 1 and b"." in word[-1] and _is_number(word[-1])):
         raise TpgnError(
             f"{place}: has {len(fields) - 1} values where the file began with {width}. "
-            "Mend the line, or download the file again if it is cut short."
+            "Fix the line, or download the file again if it is cut short."
         )
     return b" ".join(word)
 

@@ -1,1 +1,1 @@
-"""One module for each form in which captions come."""
+"""Reads captions. Each layout becomes a `Table`, and `columns` alone decides what is in it."""

@@ -1,213 +1,351 @@
-"""Decides which columns of a table, or keys of a file's records, hold the photo and the captions.
+"""Decides which columns of a table hold the photo, the captions and the split, and reads them.
 
 The contents decide. Headings settle only what the contents leave open, and where two readings
 still fit, the user is asked.
 """
 
-import dataclasses
+import collections
+import re
 import statistics
-from collections.abc import Sequence
-from pathlib import Path
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
-from tpgn_tf.data.captions import cells, headings
-from tpgn_tf.data.captions.entry import SPLIT_NAMES, CaptionedPhoto, read_split
+from tpgn_tf.data.captions import cells, headings, splits
+from tpgn_tf.data.captions.entry import CaptionedPhoto, Cells, Refused, Table
+from tpgn_tf.data.captions.json_file import REJECTED
 from tpgn_tf.data.captions.reading import Reading
 from tpgn_tf.data.photos import photo_names
 from tpgn_tf.errors import TpgnError
 from tpgn_tf.io import progress
 
-Row = Sequence[Any]
-
 _SAMPLE = 200
+_MAX_COLUMNS = 1000
 _SENTENCE = 3  # Words.
+_QUESTION = re.compile(r"[?？]\s*$|^(?:describe|write|tell|say|name|give|provide) ", re.I)
+# What people put between several captions in one cell. The first cannot belong to a sentence.
+_JOINTS = (r"\|+|<sep>|\[SEP\]", ";", r"(?<![\r\n])\r?\n(?![\r\n])")
 
 
-@dataclasses.dataclass(frozen=True)
 class Columns:
-    """Positions in a row. `prose` has every column of words, whether or not it is taken."""
+    """A table's columns, each with a sample of the cells that are filled."""
 
-    photo: int
-    captions: list[int]
-    folder: int | None
-    image_id: int | None
-    split: int | None
-    prose: list[int]
+    def __init__(self, table: Table) -> None:
+        self.table, self._rows = table, [row for _, row in table.rows]
+        self._sample = _spread(self._rows)
+        filled: dict[str, list[Any]] = collections.defaultdict(list)
+        for row in self._rows:
+            for heading, cell in row.items():
+                values = filled[heading]
+                if cell or cell == 0:
+                    values.append(cell)
+            if len(filled) > _MAX_COLUMNS:
+                raise TpgnError(f"{table.path}: has over {_MAX_COLUMNS} columns. Keep only a few.")
+        self.filled = {heading: _spread(values) for heading, values in filled.items()}
+        self._words = {heading: self._usual_words(heading) for heading in self.filled}
 
-    def entry(self, row: Row, place: str) -> CaptionedPhoto:
-        image_id = cells.identifier(row[self.photo], place)
-        name = _joined(row, self.folder, self.photo)
-        if self.image_id is not None and cells.name(row[self.image_id]):
-            image_id = cells.identifier(row[self.image_id], place)
-        elif self.folder is not None:
-            image_id = name
-        split = None if self.split is None else read_split(row[self.split], place)
-        filled = (row[at] for at in self.captions if row[at] not in ("", None))
-        captions = [text for value in filled for text in cells.texts(value, place)]
-        return CaptionedPhoto(name, image_id, split, captions or [""])
+    def find(self, given: str) -> list[str]:
+        """The columns that a user means by a heading, a nested key, a number or several of them."""
+        spellings: list[Callable[[str], Iterable[str]]] = [
+            lambda heading: [heading],
+            lambda heading: [heading.casefold()],
+            lambda heading: [headings.family(heading)],
+            lambda heading: [headings.plain(heading)],
+            lambda heading: heading.split(".") if self._words.get(heading, 2) > 1 else [],
+        ]
+        names = [heading for heading in self.filled if not heading.startswith(REJECTED)]
+        for spell in spellings if given else ():
+            wanted = "".join(spell(given))
+            if found := [heading for heading in names if wanted in spell(heading)]:
+                if len(set(map(headings.family, found))) > 1:
+                    raise self.undecided(f"{_shown(found)} could each be {given!r}")
+                return found
+        if given.isdecimal():
+            return names[int(given) - 1 : int(given)] if int(given) else []
+        parts = [self.find(part.strip()) for part in given.split(",")] if "," in given else []
+        return [heading for part in parts for heading in part] if all(parts) else []
 
+    def photo_names(self) -> Iterator[str]:
+        """Every value that may name a photo, whichever column is chosen."""
+        short = [h for h, words in self._words.items() if words < 2 or headings.says_photo(h)]
+        named = [h for h in short if headings.photo_rank(h) < headings.NOT_A_PHOTO] or short
+        return (name for row in self._rows for h in named for name in cells.names(row.get(h)))
 
-def choose(names: Sequence[str], rows: Sequence[Row], path: Path, reading: Reading) -> Columns:
-    """Reads rows that are as long as `names`. A column with no heading has its number as one."""
-    table = _Table(names, rows, path, reading)
-    photo = table.photo()
-    captions, folder = table.captions(photo), table.folder(photo)
-    others = [at for at in range(len(names)) if at != photo and at not in captions]
-    ids = (at for at in others if headings.says_id(names[at]))
-    split = next((at for at in others if table.holds_splits(at)), None)
-    prose = [at for at, length in enumerate(table.lengths) if length and at not in (photo, split)]
-    chosen = Columns(photo, captions, folder, next(ids, None), split, prose)
-    if reading.for_training or set(prose) - set(captions):
-        taken: dict[str, list[Any]] = {
-            "photos": [folder, photo],
-            "captions": captions,
-            "splits": [split],
-        }
-        parts = [f"{what} from {table.shown(at)}" for what, at in taken.items() if at != [None]]
-        progress.say(f"{path}: {', '.join(parts)}.")
-    return chosen
+    def undecided(self, problem: str, argument: str = "") -> TpgnError:
+        shown = [(heading, next(iter(values), "")) for heading, values in self.filled.items()]
+        listed = ", ".join(f"{heading} ({value!r:.60})" for heading, value in shown[:30])
+        choose = f"Choose with `{argument}=NAME`, from" if argument else "Its columns are"
+        return TpgnError(f"{self.table.path}: {problem}. {choose}: {listed}.")
 
+    def entries(
+        self, reading: Reading, generated: bool = False, need_photos: bool = True
+    ) -> Iterator[CaptionedPhoto]:
+        """Yields an entry for each row. An option that names no column here is for another table.
 
-class _Table:
-    def __init__(self, names: Sequence[str], rows: Sequence[Row], path: Path, reading: Reading):
-        self._names, self._rows, self._path, self._reading = names, rows, path, reading
-        self._sample, self._all = rows[:: len(rows) // _SAMPLE + 1], range(len(names))
-        self.lengths = [self._usual_words(at) for at in self._all]
-
-    def photo(self) -> int:
-        if given := self._reading.options.photo_column:
-            return self._named(given, "photo_column")[0]
-        ranks = list(map(headings.photo_rank, self._names))
-        files = [at for at in self._all if self._mostly(at, cells.is_photo)]
-        found = [[self._matches(cells.name(row[at])) for row in self._sample] for at in self._all]
-        hits = [sum(map(bool, column)) for column in found]
-        finders = [at for at in self._all if 2 * hits[at] > max(hits)]
-        fitting = [at for at in files if at in finders] or files * (not finders)
-        if not fitting:  # A row's number finds a photo too, where photos are named by number.
-            named = [at for at in self._all if ranks[at] < headings.NOT_A_PHOTO]
-            fitting = [at for at in finders if at in named] or files or finders or named
-        if not fitting:
-            fitting = [at for at in self._all if self._mostly(at, is_key)][:1]
-        if not fitting:
-            raise self._undecided("no column names the photos", "photo_column")
-        first, *rivals = sorted(fitting, key=lambda at: (ranks[at], -self._characters(at)))
-        for rival in rivals:
-            pairs = zip(found[first], found[rival], strict=True)
-            differ = any(a and b and not set(a) & set(b) for a, b in pairs) or not finders
-            # A file's name under a photo's heading is sure, and so is anything beside a bare id.
-            sure = ranks[first] < ranks[rival] and (
-                first in files or headings.plain(self._names[rival]) == "id"
-            )
-            if differ and not sure and not self._alike(first, rival):
-                raise self._undecided(
-                    f"{self.shown([first, rival])} could each name the photos", "photo_column"
-                )
-        return first
-
-    def captions(self, photo: int) -> list[int]:
-        if given := self._reading.options.caption_column:
-            return self._named(given, "caption_column")
-        names, lengths = self._names, self.lengths
-        rest = [at for at in self._all if at != photo and not self.holds_splits(at)]
-        plain = [at for at in rest if headings.says_caption(names[at]) and lengths[at]]
-        sentences = [at for at in rest if lengths[at] >= _SENTENCE and self._varies(at)]
-        if not any(lengths[at] > 1 for at in plain):
-            plain += [at for at in sentences if at not in plain]
-        named = [at for at in rest if headings.says_text(names[at])]
-        fitting = (
-            plain
-            or [at for at in named if lengths[at]]
-            or [at for at in rest if any(len(cells.words(row[at])) > 1 for row in self._sample)]
-            or named[:1]
+        Args:
+          generated: Take a model's captions, and not the references that may stand beside them.
+          need_photos: If false, a table with no column of photos gives entries with no name.
+        """
+        photos = self.find(reading.options.photo_column)[:1] or self._photos(reading, need_photos)
+        split = self._split(photos)
+        captions = self.find(reading.options.caption_column) or self._captions(
+            [*photos, *split], generated
         )
-        families = {headings.family(names[at]) for at in fitting}
-        if not fitting:
-            raise self._undecided("no column holds captions", "caption_column")
-        if len(families) > 1:
-            raise self._undecided(
-                f"{self.shown(fitting)} could each be the captions", "caption_column"
-            )
-        # A numbered column belongs with the others, even if the sample shows it short or blank.
-        kin = (at for at in rest if headings.family(names[at]) in families)
-        return [at for at in kin if at in fitting or lengths[at] or not self._filled(at)]
+        others = [heading for heading in self.filled if heading not in [*photos, *captions]]
+        folder = self._folder(photos[0], others, reading) if photos else None
+        image_id = self._image_id(others, reading)
+        joints = {heading: None if generated else self._joint(heading) for heading in captions}
+        if reading.for_training or any(self._words[heading] >= _SENTENCE for heading in others):
+            taken = {"photos": [folder, *photos], "captions": captions, "splits": split}
+            parts = [f"{what} from {_shown(names)}" for what, names in taken.items() if any(names)]
+            cut = " Cells that hold several were split." if any(joints.values()) else ""
+            progress.say(f"{self.table.path}: {', '.join(parts)}.{cut}")
 
-    def folder(self, photo: int) -> int | None:
+        for where, row in self.table.rows:
+            place = f"{self.table.path}, {where}"
+            cell = next((row[heading] for heading in photos if heading in row), None)
+            names = cells.names(cell) if photos else [""]
+            texts = _texts(row, joints, place)
+            if not names or (not texts and len(cells.words(cell)) > 1):
+                raise TpgnError(
+                    f"{place}: names no photo. Fill it in, or remove the row. A caption that runs "
+                    "over two lines needs double quotes around it."
+                )
+            if len(names) > 1 and len(texts) > 1:
+                raise TpgnError(f"{place}: has several photos and captions. Give each photo a row.")
+            if not texts and any(heading in row for heading in captions):
+                texts = [""]
+            rejected = _texts(row, {REJECTED + heading: None for heading in captions}, place)
+            refused = [Refused("rejected by its data set", text, place) for text in rejected]
+            given = cells.name(row.get(split[0])) if split else ""
+            if given and not splits.named(given):
+                raise TpgnError(f"{place}: {given!r:.60} is not a split. Write train, val or test.")
+            for name in names:
+                name = _below(row.get(folder or ""), name)
+                own = row.get(image_id) if image_id else None if folder else cell
+                yield CaptionedPhoto(
+                    name, _identifier(own, name), splits.named(given), list(texts), list(refused)
+                )
+        yield from self.table.misfits
+
+    def _photos(self, reading: Reading, needed: bool) -> list[str]:
+        """The column of photos, and then those that stand for it in records that lack it."""
+        rank = headings.photo_rank
+        shares = {heading: self._share(heading, cells.is_photo) for heading in self.filled}
+        files = [h for h in shares if shares[h] > (0.3 if self._words[h] < _SENTENCE else 0.5)]
+        found = {h: [_matches(row.get(h), reading) for row in self._sample] for h in self.filled}
+        hits = {heading: sum(map(bool, column)) for heading, column in found.items()}
+        finders = [heading for heading in hits if 2 * hits[heading] > max(hits.values())]
+        short = [h for h in self.filled if self.filled[h] and self._words[h] < 2]
+        named = [h for h in self.filled if rank(h) < headings.NOT_A_PHOTO and h in short + finders]
+        # Numbers find photos by chance, so an id does not outweigh a column headed as file names.
+        by_id = all(headings.says_id(h) or headings.plain(h) == "id" for h in finders)
+        fitting = (
+            [heading for heading in files if heading in finders or not finders]
+            or [heading for heading in files if by_id and headings.says_photo(heading)]
+            or [heading for heading in finders if heading in named]
+            or files
+            or finders
+            or [heading for heading in named if needed or headings.says_photo(heading)]
+        )
+        if not fitting and needed and not reading.for_training:
+            fitting = [heading for heading in short if self._mostly(heading, cells.is_key)][:1]
+        if not fitting and needed:
+            raise self.undecided("no column names the photos", "photo_column")
+        fitting.sort(key=lambda h: (rank(h), -sum(len(str(cell)) for cell in self.filled[h])))
+        if not fitting:
+            return []
+        first, *rivals = fitting
+        partners = [h for h in dict.fromkeys(rivals + files) if self._apart(first, h)]
+        for rival in (heading for heading in rivals if heading not in partners):
+            pairs = zip(found[first], found[rival], strict=True)
+            differ = not finders or any(a and b and not set(a) & set(b) for a, b in pairs)
+            # A file's name under a photo's heading is sure, and so is anything beside a bare id.
+            sure = rank(first) < rank(rival) and (first in files or headings.plain(rival) == "id")
+            if differ and not sure and not self._alike(first, rival):
+                raise self.undecided(
+                    f"{_shown([first, rival])} could each name the photos", "photo_column"
+                )
+        return [first, *partners]
+
+    def _captions(self, taken: list[str], generated: bool) -> list[str]:
+        argument, words = "results_column" if generated else "caption_column", self._words
+        rest = [heading for heading in self.filled if heading not in taken]
+        prompts = [heading for heading in rest if self._is_prompt(heading)]
+        usable = [h for h in rest if h not in prompts and not headings.says_aside(h)]
+        truths = [heading for heading in usable if headings.says_truth(heading) and words[heading]]
+        guesses = [h for h in usable if headings.says_generated(h) and h not in truths]
+        if generated:
+            usable = [h for h in usable if h not in truths]
+            usable = [h for h in usable if not self._share(h, _is_several)] or usable
+        elif any(words[h] and (h in truths or headings.says_text(h, True)) for h in usable):
+            usable = [heading for heading in usable if heading not in guesses] or usable
+
+        sentences = [h for h in usable if words[h] >= _SENTENCE and self._varies(h)]
+        named = [heading for heading in usable if headings.says_text(heading)]
+        plain = [heading for heading in named if headings.says_caption(heading) and words[heading]]
+        if generated and any(words[heading] > 1 for heading in guesses):
+            fitting = [heading for heading in guesses if words[heading] > 1]
+        elif any(words[heading] > 1 for heading in plain) and not generated:
+            fitting = plain + [h for h in sentences if h in truths or h.isdecimal()]
+        else:
+            usual = [h for h in named if words[h] and headings.says_text(h, surely=True)]
+            fitting = plain + usual + sentences + [h for h in guesses if h in usable and words[h]]
+        fitting = (
+            fitting
+            or [heading for heading in named if words[heading]]
+            or [h for h in usable if self._mostly(h, lambda cell: len(cells.words(cell)) > 1)]
+            or [h for h in named if headings.says_text(h, surely=True) or not self.filled[h]][:1]
+            or [h for h in rest if words[h] > 1 and h not in prompts + truths]
+        )
+        if not fitting:
+            raise self.undecided(
+                f"no column holds {'results' if generated else 'captions'}", argument
+            )
+        first = fitting[0]
+        if words[first] < _SENTENCE and not headings.says_caption(first):  # Answers to questions?
+            fitting += [heading for heading in prompts if self._varies(heading)]
+        # A numbered column belongs with the others, even if it is short or blank.
+        family = [heading for heading in rest if headings.family(heading) == headings.family(first)]
+        kin = [h for h in family if h == first or words[h] or not self.filled[h]]
+        kin += [h for h in fitting + named if "." not in first + h and self._apart(first, h)]
+        rivals = [h for h in fitting if h not in kin and not self._includes(h, first)]
+        if rivals or (generated and len(family) > 1 and sum(h in fitting for h in family) > 1):
+            shown = _shown(list(dict.fromkeys(fitting)))
+            raise self.undecided(f"{shown} could each be the captions", argument)
+        return list(dict.fromkeys(kin))
+
+    def _split(self, photos: list[str]) -> list[str]:
+        for heading in sorted(self.filled, key=headings.says_split, reverse=True):
+            found = {splits.named(cells.name(cell)) for cell in self.filled[heading]}
+            most = self._mostly(heading, lambda cell: splits.named(cells.name(cell)))
+            likely = headings.says_split(heading) or found == {"train"} or len(found - {None}) > 1
+            if heading not in photos and (headings.says_split(heading, True) or (most and likely)):
+                return [heading]
+        return []
+
+    def _folder(self, photo: str, others: list[str], reading: Reading) -> str | None:
         """The column that tells namesakes apart, if one is needed."""
 
-        def sure_hits(folder: int | None) -> int:
-            return sum(len(self._matches(_joined(r, folder, photo))) == 1 for r in self._sample)
+        def names(folder: str | None, rows: list[Cells]) -> Iterator[str]:
+            return (_below(row.get(folder or ""), cells.name(row.get(photo))) for row in rows)
 
-        def distinct(folder: int | None) -> int:
-            return len({_joined(row, folder, photo) for row in self._rows})
+        def sure_hits(folder: str | None) -> int:
+            return sum(len(reading.matches(name)) == 1 for name in names(folder, self._sample))
 
-        others = [at for at in self._all if at != photo and not self._mostly(at, cells.is_photo)]
-        if others and any(len(self._matches(cells.name(r[photo]))) > 1 for r in self._sample):
+        others = [heading for heading in others if not self._mostly(heading, cells.is_photo)]
+        if others and any(len(_matches(row.get(photo), reading)) > 1 for row in self._sample):
             best = max(others, key=sure_hits)
             if sure_hits(best) > sure_hits(None):
                 return best
-        named = (at for at in others if headings.says_folder(self._names[at]))
-        return next((at for at in named if distinct(at) > distinct(None)), None)
+        for heading in filter(headings.says_folder, others):
+            if len(set(names(heading, self._rows))) > len(set(names(None, self._rows))):
+                return heading
+        return None
 
-    def holds_splits(self, at: int) -> bool:
-        values = {cells.name(value).lower() for value in self._filled(at)}
-        return headings.says_split(self._names[at]) or (
-            "train" in values and values <= set(SPLIT_NAMES)
+    def _image_id(self, others: list[str], reading: Reading) -> str | None:
+        """Karpathy's file has COCO's id beside its own. A bare id counts if it finds photos."""
+        ids = [heading for heading in others if headings.says_id(heading) and "." not in heading]
+        ids.sort(key=lambda heading: not heading.lower().startswith("coco"))
+        if "id" in others and any(_matches(cell, reading) for cell in self.filled["id"]):
+            ids += [] if reading.for_training else ["id"]
+        return next(iter(ids), None)
+
+    def _joint(self, heading: str) -> re.Pattern[str] | None:
+        """What stands between the captions of a column that has several in a cell."""
+        texts = [cell for cell in self.filled[heading] if cells.items(cell) == [cell]]
+        for joint in map(re.compile, _JOINTS):
+            pieces = (_pieces(text, joint) for text in texts if isinstance(text, str))
+            cut = [each for each in pieces if len(each) > 1]
+            cut = [each for each in cut if all(len(cells.words(p)) >= _SENTENCE for p in each)]
+            whole = [each for each in cut if all(piece[-1] in ".!。" for piece in each[:-1])]
+            evident = cut if headings.says_several(heading) else whole
+            most = 2 * len(evident) > len(texts)
+            if most or (joint.pattern == _JOINTS[0] and (evident or 2 * len(cut) > len(texts))):
+                return joint
+        return None
+
+    def _share(self, heading: str, test: Callable[[Any], object]) -> float:
+        return sum(bool(test(cell)) for cell in self.filled[heading]) / (
+            len(self.filled[heading]) or 1
         )
 
-    def shown(self, positions: Sequence[int | None]) -> str:
-        names = [self._names[at] for at in positions if at is not None]
-        return " and ".join(f"column {n}" if n.isdecimal() else repr(n) for n in names)
+    def _mostly(self, heading: str, test: Callable[[Any], object]) -> bool:
+        return self._share(heading, test) > 0.5
 
-    def _named(self, given: str, argument: str) -> list[int]:
-        for spelled in (str, str.casefold, headings.plain, headings.family):
-            if found := [at for at in self._all if spelled(self._names[at]) == spelled(given)]:
-                return found
-        if given.isdecimal() and 0 < int(given) <= len(self._names):
-            return [int(given) - 1]
-        raise self._undecided(f"has no column {given!r}", argument)
-
-    def _undecided(self, problem: str, argument: str) -> TpgnError:
-        listed = ", ".join(
-            f"{name} ({next(iter(self._filled(at)), '')!r:.40})"
-            for at, name in enumerate(self._names[:30])
-        )
-        return TpgnError(f"{self._path}: {problem}. Choose with `{argument}=NAME`, from: {listed}.")
-
-    def _matches(self, name: str) -> Sequence[object]:
-        return self._reading.matches(name) if name else ()
-
-    def _filled(self, at: int) -> list[Any]:
-        return [row[at] for row in self._sample if row[at] not in ("", None, [])]
-
-    def _mostly(self, at: int, test: Any) -> bool:
-        return 2 * sum(map(test, self._filled(at))) > len(self._filled(at))
-
-    def _usual_words(self, at: int) -> float:
+    def _usual_words(self, heading: str) -> float:
         """Under an unknown heading, names such as "Ann Marie Smith" count as one word."""
-        each = list(map(cells.words, self._filled(at)))
-        if not headings.says_text(self._names[at]):
+        each = [cells.words(cell) for cell in self.filled[heading] if any(cells.items(cell))]
+        if not headings.says_text(heading):
             each = [words[:1] if " ".join(words).istitle() else words for words in each]
         return statistics.median_high(map(len, each)) if each else 0
 
-    def _varies(self, at: int) -> bool:
+    def _varies(self, heading: str) -> bool:
         """A licence, or an instruction to a model, is the same in every row."""
-        return len(self._sample) < 3 or len(set(map(repr, self._filled(at)))) > 1
+        values = self.filled[heading]
+        return len(values) < 2 or any(value != values[0] for value in values)
 
-    def _characters(self, at: int) -> int:
-        return sum(len(cells.name(row[at])) for row in self._sample)
+    def _is_prompt(self, heading: str) -> bool:
+        asks = self._mostly(heading, lambda cell: _QUESTION.search(" ".join(cells.words(cell))))
+        return headings.says_prompt(heading) or (asks and not headings.says_text(heading, True))
 
-    def _alike(self, first: int, second: int) -> bool:
-        stems = (
-            [photo_names.stem(cells.name(r[at])) for at in (first, second)] for r in self._sample
+    def _apart(self, first: str, second: str) -> bool:
+        """Whether no record has both keys, as when two files were joined."""
+        return not any(first in row and second in row for row in self._rows)
+
+    def _alike(self, first: str, second: str) -> bool:
+        def stems(cell: Any) -> list[str]:
+            return list(map(photo_names.stem, cells.names(cell)))
+
+        return all(stems(row.get(first)) == stems(row.get(second)) for row in self._sample)
+
+    def _includes(self, larger: str, smaller: str) -> bool:
+        """Whether one column only repeats the other, as TextCaps repeats each caption in a list."""
+        pairs = (
+            (cells.items(row.get(larger)), cells.items(row.get(smaller))) for row in self._sample
         )
-        return all(a == b for a, b in stems)
+        return all(item in many for many, few in pairs for item in few)
 
 
-def _joined(row: Row, folder: int | None, photo: int) -> str:
-    above = "" if folder is None else cells.name(row[folder]).rstrip("/\\")
-    return f"{above}/{cells.name(row[photo])}" if above else cells.name(row[photo])
+def _texts(row: Cells, joints: dict[str, re.Pattern[str] | None], place: str) -> list[str]:
+    """The captions in these columns. A data frame writes a blank as null or NaN."""
+    found: list[str] = []
+    for heading, joint in joints.items():
+        if (cell := row.get(heading)) in (None, ""):
+            continue
+        items = ["" if item is None or item != item else item for item in cells.items(cell)]
+        for item in (item for item in items if not isinstance(item, str)):
+            raise TpgnError(f"{place}: a caption must be text, not {item!r:.60}. Put it in quotes.")
+        found += _pieces(cell, joint) if joint and items == [cell] else items
+    return found
 
 
-def is_key(value: Any) -> bool:
-    text = cells.name(value)
-    return any(map(str.isdigit, text)) and " " not in text
+def _pieces(text: str, joint: re.Pattern[str]) -> list[str]:
+    return list(filter(None, map(str.strip, joint.split(text))))
+
+
+def _is_several(cell: Any) -> bool:
+    return len(cells.items(cell)) > 1
+
+
+def _identifier(cell: Any, name: str) -> int | str:
+    """A photo's id stays a number if it is one."""
+    text = cells.name(cell)
+    return int(text) if isinstance(cell, int | float) and text.isdecimal() else text or name
+
+
+def _matches(cell: Any, reading: Reading) -> Sequence[object]:
+    names = cells.names(cell)
+    return reading.matches(names[0]) if names and len(names[0]) < 1000 else ()
+
+
+def _below(folder: Any, name: str) -> str:
+    above = cells.name(folder).rstrip("/\\")
+    return f"{above}/{name}" if above else name
+
+
+def _spread(values: list[Any]) -> list[Any]:
+    return values[:: len(values) // _SAMPLE + 1]
+
+
+def _shown(names: Sequence[str | None]) -> str:
+    return " and ".join(f"column {n}" if n.isdecimal() else repr(n) for n in names if n)

@@ -1,22 +1,16 @@
-"""What every caption format is read into."""
+"""What captions are read into: first a table, and then an entry for each photo."""
 
 import dataclasses
-from typing import NamedTuple
+from pathlib import Path
+from typing import Any, NamedTuple
 
 from tpgn_tf.errors import TpgnError
 
-RESTVAL = "restval"
-UNLISTED = "unlisted"
-SPLIT_NAMES = {
-    **dict.fromkeys(["train", "training"], "train"),
-    **dict.fromkeys(["val", "valid", "validation", "dev", "development"], "val"),
-    **dict.fromkeys(["test", "testing"], "test"),
-    RESTVAL: RESTVAL,
-}
+Cells = dict[str, Any]  # By heading. A row need not have every column.
 
 
 class Refused(NamedTuple):
-    """A caption that a reader would not take."""
+    """A caption that the reader would not take."""
 
     reason: str
     text: str
@@ -29,7 +23,7 @@ class CaptionedPhoto:
 
     Attributes:
       name: Its file name, as written.
-      image_id: Its id in a COCO or Karpathy file, and otherwise its name.
+      image_id: The id that the file gives it, and otherwise its name.
       split: "train", "val", "test", Karpathy's "restval", "unlisted" if the split lists beside the
         file leave it out, or None if nothing says.
       captions: Its captions, in order.
@@ -40,11 +34,6 @@ class CaptionedPhoto:
     split: str | None
     captions: list[str]
     refused: list[Refused] = dataclasses.field(default_factory=list)
-
-    def refusing(self, place: str) -> "CaptionedPhoto":
-        """The entry of captions that their own data set marks as bad."""
-        refused = [Refused("rejected by its data set", text, place) for text in self.captions]
-        return dataclasses.replace(self, captions=[], refused=refused)
 
     def absorb(self, other: "CaptionedPhoto", place: str) -> None:
         """Takes in another mention of the same photo."""
@@ -58,9 +47,17 @@ class CaptionedPhoto:
         self.refused += other.refused
 
 
-def read_split(value: object, place: str) -> str | None:
-    """Gives our name for a split, or None for a blank."""
-    text = "" if value is None else str(value).strip().lower()
-    if text and text not in SPLIT_NAMES:
-        raise TpgnError(f"{place}: {value!r:.60} is not a split. Write train, val or test.")
-    return SPLIT_NAMES.get(text)
+@dataclasses.dataclass
+class Table:
+    """One file of captions, or one folder of sidecars.
+
+    Attributes:
+      rows: Each after its place, such as "line 3".
+      misfits: The rows that could not be fitted to the columns.
+      root: The folder that the user named, if the file was found in one.
+    """
+
+    path: Path
+    rows: list[tuple[str, Cells]]
+    misfits: list[CaptionedPhoto] = dataclasses.field(default_factory=list)
+    root: Path | None = None

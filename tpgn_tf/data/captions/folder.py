@@ -1,67 +1,107 @@
-"""A folder of captions: Hugging Face's metadata files, or a text file beside each photo."""
+"""Makes a table of a folder of sidecars: a text or JSON file for each photo."""
 
-import os
-from collections.abc import Iterator
+import collections
+import contextlib
+import re
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from tpgn_tf.data.captions import split_lists
-from tpgn_tf.data.captions.entry import SPLIT_NAMES, CaptionedPhoto
+from tpgn_tf.data.captions import cells, headings, json_file, markers, splits
+from tpgn_tf.data.captions.entry import Cells, Table
+from tpgn_tf.data.captions.reading import ReadingOptions
 from tpgn_tf.data.photos import photo_names
 from tpgn_tf.errors import TpgnError
 from tpgn_tf.io import text_files
 from tpgn_tf.text.lines import split_lines
-from tpgn_tf.vision import photo_reader
 
-METADATA = ("metadata.jsonl", "metadata.csv")
-_SIDECARS = (".txt", ".caption")
+_SIDECARS = (".caption", ".txt", ".json")  # Of one photo's, the first is read.
 _NOTES = ("readme", "license", "licence", "classes")
+# Google Takeout's `dog.jpg.supplemental-metadata(1).json` belongs to `dog(1).jpg`.
+_TAKEOUT = re.compile(r"(.*)(\.\w{3,4})(?:\.s[a-z-]*)?(\(\d+\))?")
 
 
-def metadata_files(folder: Path) -> list[Path]:
-    return sorted(path for path in photo_reader.walk_files(folder) if path.name in METADATA)
+def caption_files(photos: Iterable[Path]) -> dict[Path, list[Path]]:
+    """The sidecars of each photo that has any, the preferred one first. JSON needs a caption."""
+    photos, beside = list(photos), list[Path]()
+    for parent in {photo.parent for photo in photos}:
+        with contextlib.suppress(OSError):
+            beside += parent.iterdir()
+    found = {
+        photo: [path for path in paths if path.suffix.lower() != ".json" or _has_caption(path)]
+        for photo, paths in pair(photos, beside).items()
+    }
+    return {photo: paths for photo, paths in found.items() if paths}
 
 
-def place(entries: list[CaptionedPhoto], path: Path, root: Path | None) -> None:
-    """A metadata file's names start from its own folder, and a folder may be named for a split."""
-    here = Path(os.path.abspath(path)).parent
-    above = here.relative_to(os.path.abspath(root)).parts if root else ()
-    if not above and here.name.lower() in SPLIT_NAMES:
-        above = (here.name,)
-    for entry in entries:
-        entry.split = entry.split or _split_of([*above, *entry.name.split("/")[:-1]])
-        if above and os.path.isfile(here / entry.name):
-            name = "/".join([*above, entry.name])
-            entry.name, entry.image_id = (
-                name,
-                name if entry.image_id == entry.name else entry.image_id,
-            )
+def pair(photos: Iterable[Path], paths: Iterable[Path]) -> dict[Path, list[Path]]:
+    """Gives `dog.jpg` those of `paths` that are named as `dog.jpg.txt` or `dog.txt` is."""
+    by_photo = collections.defaultdict(list)
+    for path in filter(_is_sidecar, paths):
+        by_photo[photo_names.canonical(str(_photo(path)))].append(path)
+    pairs = {}
+    for photo in photos:
+        names = dict.fromkeys(photo_names.canonical(str(p)) for p in (photo, photo.with_suffix("")))
+        found = [path for name in names for path in by_photo.get(name, ())]
+        pairs[photo] = sorted(found, key=lambda path: _SIDECARS.index(path.suffix.lower()))
+    return pairs
 
 
-def read_sidecars(folder: Path, encoding: str) -> Iterator[CaptionedPhoto]:
-    """Reads `dog.txt` or `dog.jpg.txt` for `dog.jpg`, a caption a line. The photos may be apart."""
-    paths = sorted(photo_reader.walk_files(folder))
-    texts = {_key(p.with_suffix("")): p for p in paths if p.suffix.lower() in _SIDECARS}
+def is_note(path: Path) -> bool:
+    """Whether it is about the folder, and not about a photo."""
+    return path.stem.lower() in _NOTES or splits.is_list(path)
+
+
+def read(folder: Path, paths: Sequence[Path], options: ReadingOptions) -> Table:
+    """A text file has a caption a line, and a JSON file gives columns. The photos may be apart."""
     photos = [path for path in paths if photo_names.has_extension(path.name)]
-    pairs = {p: texts.get(_key(p)) or texts.get(_key(p.with_suffix(""))) for p in photos}
-    for path in sorted(set(texts.values()) - set(pairs.values())):
-        if path.stem.lower() not in _NOTES and not split_lists.is_list(path):
-            pairs[path.with_suffix("")] = path
-    if not any(pairs.values()) or (photos and not any(map(pairs.get, photos))):
+    pairs = pair(photos, paths)
+    paired = {path for found in pairs.values() for path in found}
+    rest = [path for path in paths if _is_sidecar(path) and not (path in paired or is_note(path))]
+    if photos or any(path.suffix.lower() != ".json" for path in rest):
+        absent = [_photo(path) for path in rest if path.suffix.lower() != ".json"]
+    else:
+        absent = list(map(_photo, rest))
+    if not paired and (photos or not absent):
         raise TpgnError(
-            f"{folder}: has neither a {METADATA[0]} nor a .txt file for each photo. Name the file "
-            "of captions itself."
+            f"{folder}: has neither a metadata.jsonl nor a .txt or .json file for each photo. "
+            "Name the file of captions itself."
         )
-    for photo, text in pairs.items():
-        lines = split_lines(text_files.read_text(text, encoding)) if text else []
-        name = photo.relative_to(folder)
-        captions = list(filter(str.strip, lines))
-        yield CaptionedPhoto(name.as_posix(), name.as_posix(), _split_of(name.parts[:-1]), captions)
+    rows = []
+    for photo, found in (pairs | pair(absent, rest)).items():
+        texts = [path for path in found if path.suffix.lower() != ".json"]
+        row: Cells = {}
+        if len(texts) < len(found) and (options.caption_column or not texts):
+            row = _fields(found[-1], options.encoding)
+        if texts:
+            text = markers.without_reasoning(text_files.read_text(texts[0], options.encoding))
+            row["text"] = list(filter(str.strip, split_lines(text)))
+        name = photo.relative_to(folder).as_posix()
+        rows.append((name, row | {"file_name": name}))
+    return Table(folder, rows, root=folder)
 
 
-def _key(path: Path) -> str:
-    return photo_names.canonical(str(path))
+def _is_sidecar(path: Path) -> bool:
+    return path.suffix.lower() in _SIDECARS
 
 
-def _split_of(folders: list[str] | tuple[str, ...]) -> str | None:
-    """Only the first folder counts: one further down that is called "train" may hold trains."""
-    return SPLIT_NAMES.get(folders[0].lower()) if folders else None
+def _photo(sidecar: Path) -> Path:
+    takeout = _TAKEOUT.fullmatch(sidecar.stem)
+    if takeout and photo_names.has_extension(takeout[2]):
+        return sidecar.with_name(takeout.expand(r"\1\3\2"))
+    return sidecar.with_suffix("")
+
+
+def _fields(path: Path, encoding: str) -> Cells:
+    """All that the file says, under each heading. It is of one photo, whatever it names."""
+    fields: Cells = collections.defaultdict(list)
+    for _, row in json_file.read(text_files.read_text(path, encoding), path, is_record=True).rows:
+        for heading, cell in row.items():
+            fields[heading].append(cell)
+    return dict(fields)
+
+
+def _has_caption(path: Path) -> bool:
+    with contextlib.suppress(OSError, TpgnError):
+        fields = _fields(path, "").items()
+        return any(headings.says_text(heading) and cells.words(cell) for heading, cell in fields)
+    return False

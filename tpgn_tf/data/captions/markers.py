@@ -1,47 +1,74 @@
-"""Takes off the start and end markers that other captioning tools put around each caption."""
+"""Takes off what other captioners leave around a caption: markers, and a model's reasoning."""
 
+import collections
 import re
 from collections.abc import Sequence
 
-_START, _END = r"start|begin|[sb]os|cls|go", r"end|stop|eos|sep|pad"
-_WORD = r"_*(?:{})(?:[_ ]?(?:of[_ ]?)?(?:seq(?:uence)?|sen(?:t|tence)?|token|cap(?:tion)?|text))?_*"
-_BRACKETED = r"(?:<\|?|\[|\{{)\s*/?\s*(?:{})\s*(?:\|?>|\]|\}})"
+_NEARLY_ALL = 0.8
+_LONGEST = 40  # Characters of a marker.
+_BRACKETED = r"<[^<>]{1,38}>|\[[^\[\]]{1,20}\]|\{[^{}]{1,20}\}"
+_CLOSERS = (">", "]", "}", ":")
+_FIRST = re.compile(rf"(?:{_BRACKETED}|(?i:caption:)|\w+\b)\s*")
+_LAST = re.compile(rf"(?:{_BRACKETED}|\b\w+)$")
+# No sign says these, so they are markers even on a single caption.
+_SURE = re.compile(
+    r"<\|\w+\|>|< ?/?(?:s|pad|bos|eos|answer|(?:start|end)_of_\w+) ?>|(?:start|end)_?seq"
+    r"|(?-i:\[(?:CLS|SEP|PAD)\])",
+    re.IGNORECASE,
+)
+_USUAL = re.compile(
+    r"\W*_*(?:start|begin|[sb]os|cls|go|end|stop|eos|sep|pad|image|\w*caption)"
+    r"(?:[_ ]?(?:of[_ ]?)?(?:seq(?:uence)?|sen(?:t|tence)?|token|cap(?:tion)?|text))?_*\W*",
+    re.IGNORECASE,
+)
+_END_OF_PREAMBLE = re.compile(
+    r"</think(?:ing)?>|</reasoning>|\[/INST\]|\bASSISTANT:|<\|im_start\|>assistant"
+)
 
 
-def _pattern(words: str) -> tuple[str, str]:
-    """What is a marker wherever it stands, and what is one only if every caption has it."""
-    word = _WORD.format(words)
-    sure = rf"{_BRACKETED.format(word + '|s')}|\b(?:{words})_?seq\b"
-    return sure, rf"{_BRACKETED.format(r'[^<>]{1,20}?')}|\b{word}\b"
-
-
-_SURE_START, _MAYBE_START = (re.compile(rf"^(?:(?:{p})\s*)", re.I) for p in _pattern(_START))
-_SURE_END, _MAYBE_END = (re.compile(rf"(?:{p})$", re.I) for p in _pattern(_END))
-_LONGEST = 40  # Characters of a marker. Only a caption's tail is searched.
+def without_reasoning(text: str) -> str:
+    """Gives what follows a model's reasoning or its echo of the prompt, or "" if it was cut off."""
+    answer = _END_OF_PREAMBLE.split(text)[-1]
+    return "" if answer.lstrip().startswith("<think>") else answer
 
 
 def without_markers(captions: Sequence[str]) -> list[str]:
-    """Plain words, as "start" and "end", are markers only if they enclose every caption."""
+    """A marker such as `[STOP]` counts only in a file where nearly every caption has one.
+
+    A plain word, or an unknown one in brackets, counts only in a pair that encloses them.
+    """
     filled = list(filter(None, captions))
-    first = len(filled) > 1 and _pair(filled[0])
-    paired = bool(first) and all(_pair(caption) == first for caption in filled)
-    return [_trimmed(caption, paired) for caption in captions]
+    sample = filled[:: len(filled) // 1000 + 1]
+    first, last = (_commonest([_token(text, end) for text in sample]) for end in (False, True))
+    usual = [bool(_USUAL.fullmatch(token)) for token in (first, last)]
+    bracketed = [token.endswith(_CLOSERS) for token in (first, last)]
+    paired = all(u or b for u, b in zip(usual, bracketed, strict=True))
+    marked = paired or any(u and b for u, b in zip(usual, bracketed, strict=True))
+
+    def is_marker(token: str, common: str) -> bool:
+        if _SURE.fullmatch(token) or (paired and token == common):
+            return True
+        return marked and token.endswith(_CLOSERS) and bool(_USUAL.fullmatch(token))
+
+    def trimmed(text: str) -> str:
+        start, end, commons = 0, len(text), [first, last]
+        while (match := _FIRST.match(text, start)) and is_marker(match[0].rstrip(), commons[0]):
+            start, commons[0] = match.end(), ""
+        while match := _LAST.search(text, max(start, end - _LONGEST), end):
+            if not is_marker(match[0], commons[1]):
+                break
+            end, commons[1] = match.start() - text.endswith(" ", start, match.start()), ""
+        return text[start:end]
+
+    return [trimmed(text) if marked or _SURE.search(text) else text for text in captions]
 
 
-def _pair(caption: str) -> tuple[str, str] | None:
-    start, end = _MAYBE_START.match(caption), _tail(_MAYBE_END, caption)
-    return (start[0], end[0]) if start and end else None
+def _token(text: str, last: bool) -> str:
+    match = _LAST.search(text, max(0, len(text) - _LONGEST)) if last else _FIRST.match(text)
+    return match[0].rstrip() if match else ""
 
 
-def _trimmed(caption: str, paired: bool) -> str:
-    trimmed = _SURE_START.sub("", caption)
-    caption = _MAYBE_START.sub("", caption) if paired and trimmed == caption else trimmed
-    end = _tail(_SURE_END, caption) or (paired and _tail(_MAYBE_END, caption))
-    while end:
-        caption = caption[: end.start()].rstrip()
-        end = _tail(_SURE_END, caption)
-    return caption
-
-
-def _tail(pattern: re.Pattern[str], caption: str) -> re.Match[str] | None:
-    return pattern.search(caption, max(0, len(caption) - _LONGEST))
+def _commonest(tokens: list[str]) -> str:
+    """The token that nearly every caption has, if there are several captions."""
+    token, count = next(iter(collections.Counter(tokens).most_common(1)), ("", 0))
+    return token if count > 1 and count >= _NEARLY_ALL * len(tokens) else ""

@@ -1,19 +1,25 @@
-"""The one reader of caption files. It tells the format from the content."""
+"""The one reader of captions: from files to tables, and from tables to photos."""
 
 import collections
 import dataclasses
+import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from tpgn_tf.data.captions import cvat, flickr, folder, json_file, markers, split_lists, table
-from tpgn_tf.data.captions.entry import CaptionedPhoto
-from tpgn_tf.data.captions.reading import Reading
+from tpgn_tf.data.captions import cells, cvat, delimited, folder, json_file, markers, splits
+from tpgn_tf.data.captions.columns import Columns
+from tpgn_tf.data.captions.entry import CaptionedPhoto, Table
+from tpgn_tf.data.captions.reading import Reading, ReadingOptions
+from tpgn_tf.data.photos import photo_names
 from tpgn_tf.errors import TpgnError
 from tpgn_tf.io import progress, text_files
+from tpgn_tf.text.lines import split_lines
+from tpgn_tf.vision import photo_reader
 
+ENDINGS = (".json", ".jsonl", ".csv", ".tsv", ".txt")
+_METADATA = ("metadata.jsonl", "metadata.csv")  # Hugging Face's.
 _PLAIN = Reading()
-_DIGITS_OF_A_KEY = 5  # A sentence may well begin with a count or a year.
 _SEPARATORS = re.compile(
     r"\|{3,}"  # What METEOR's pipe puts between its fields
     r"|\x1b\[[\d;]*m"  # A terminal's colour code
@@ -37,97 +43,92 @@ def read_captions(paths: Sequence[Path], reading: Reading = _PLAIN) -> list[Capt
     Raises:
       TpgnError: With the file, the place and the fix.
     """
-    photos = read_captions_with_blanks(paths, reading)
-    for photo in photos:
-        photo.captions = list(filter(None, photo.captions))
-    return [photo for photo in photos if photo.captions]
+    return without_blanks(read_captions_with_blanks(paths, reading))
 
 
 def read_captions_with_blanks(
     paths: Sequence[Path], reading: Reading = _PLAIN
 ) -> list[CaptionedPhoto]:
     """As `read_captions`, but keeps blank captions, and photos that have no caption."""
-    entries = {path: mentions(path, reading) for path in dict.fromkeys(paths)}
-    unsplit: dict[Path, list[CaptionedPhoto]] = collections.defaultdict(list)
-    for path, found in entries.items():
-        if not any(entry.split for entry in found):
-            unsplit[path if path.is_dir() else path.parent] += found
-    for place, found in unsplit.items():
-        split_lists.apply(found, place, paths, strict=reading.for_training)
-    return _joined(entries)
+    tables = read_tables(paths, reading)
+    require_columns(tables, reading.options)
+    return photos_in(tables, reading)
 
 
-def mentions(path: Path, reading: Reading = _PLAIN) -> list[CaptionedPhoto]:
-    """An entry for each time that a file, or a folder, names a photo."""
-    if not path.is_dir():
-        entries = _in_file(path, None, reading)
-    elif metadata := folder.metadata_files(path):
-        entries = [entry for file in metadata for entry in _in_file(file, path, reading)]
-    else:
-        entries = list(folder.read_sidecars(path, reading.options.encoding))
+def read_sentences(path: Path, encoding: str = "") -> list[CaptionedPhoto]:
+    """Reads text that needs no photos: any file of captions, or a sentence a line, with no name."""
+    reading = Reading(ReadingOptions(encoding=encoding))
+    if path.is_dir():
+        return read_captions_with_blanks([path], reading)
+    text = _text(path, encoding, "text")
+    if _names_photos(text) or text_files.suffix(path) in (".csv", ".tsv"):
+        return photos_in([Columns(_table(text, path, reading))], reading, need_photos=False)
+    entries = [CaptionedPhoto("", "", None, [line]) for line in split_lines(text) if line.strip()]
     _clean(entries, path)
-    sample = next((entry for entry in entries if any(entry.captions)), None)
+    return entries
+
+
+def read_tables(
+    paths: Sequence[Path], reading: Reading = _PLAIN, argument: str = "captions"
+) -> list[Columns]:
+    """A table for each file, and one or several for each folder."""
+    tables: list[Table] = []
+    for path in dict.fromkeys(paths):
+        if path.is_dir():
+            tables += _in_folder(path, reading)
+        else:
+            tables.append(_table(_text(path, reading.options.encoding, argument), path, reading))
+    for table in tables:
+        if not table.rows and not table.misfits:
+            raise TpgnError(f"{table.path}: holds no captions. Check that it is the right file.")
+    return list(map(Columns, tables))
+
+
+def require_columns(tables: Sequence[Columns], options: ReadingOptions) -> None:
+    """Refuses an option that names a column of none of the tables."""
+    for argument in ("photo_column", "caption_column"):
+        given = getattr(options, argument)
+        if given and not any(columns.find(given) for columns in tables):
+            raise tables[0].undecided(f"has no column {given!r}", argument)
+
+
+def mentions(
+    columns: Columns, reading: Reading, generated: bool = False, need_photos: bool = True
+) -> list[CaptionedPhoto]:
+    """An entry for each time that a table names a photo. `Columns.entries` has the arguments."""
+    path = columns.table.path
+    entries = list(columns.entries(reading, generated, need_photos))
+    _clean(entries, path)
     refused = [refusal for entry in entries for refusal in entry.refused]
     for reason, count in collections.Counter(refusal.reason for refusal in refused).items():
         first = next(refusal.detail for refusal in refused if refusal.reason == reason)
         progress.warn(f"left out {count:,} ({reason}). The first is at {first}")
-    if sample is None:
+    sample = next((entry for entry in entries if any(entry.captions)), None)
+    if sample is None and not generated:
         raise TpgnError(f"{path}: holds no captions. Check that it is the right file.")
-    if reading.for_training:
+    if sample and reading.for_training:
         progress.say(f"{path}: for example, {sample.name!r} has {max(sample.captions)!r:.120}")
     return entries
 
 
-def text_of(path: Path, encoding: str | None, argument: str = "captions") -> str:
-    if not path.is_file():
-        raise TpgnError(f"{path}: no such file. Point `{argument}` at a file of captions.")
-    if path.suffix.lower() in (".xlsx", ".xls", ".ods", ".numbers", ".parquet"):
-        raise TpgnError(f"{path}: not a text file. Export it as CSV.")
-    return text_files.read_text(path, encoding)
-
-
-def names_photos(text: str) -> bool:
-    """Whether the text is in a form of captions, and not plain sentences."""
-    forms = json_file.fits, cvat.fits, flickr.fits, table.fits
-    return any(fits(text) for fits in forms) or flickr.fits_bare(text, _DIGITS_OF_A_KEY)
-
-
-def _in_file(path: Path, root: Path | None, reading: Reading) -> list[CaptionedPhoto]:
-    text = text_of(path, reading.options.encoding)
-    if json_file.fits(text):
-        entries = list(json_file.read(text, path, reading))
-    elif cvat.fits(text):
-        entries = list(cvat.read(text, path, reading))
-    elif flickr.fits(text) or (flickr.fits_bare(text) and not table.fits(text)):
-        entries = list(flickr.read(text, path))
-    else:
-        entries = list(table.read(text, path, reading))
-    if path.name in folder.METADATA:
-        folder.place(entries, path, root)
-    return entries
-
-
-def _clean(entries: list[CaptionedPhoto], path: Path) -> None:
-    captions = iter(unmarked([clean_caption(c) for e in entries for c in e.captions], path))
-    for entry in entries:
-        entry.captions = [next(captions) for _ in entry.captions]
-
-
-def unmarked(captions: Sequence[str], path: Path) -> list[str]:
-    """One file's captions without another tool's markers, which are counted."""
-    plain = markers.without_markers(captions)
-    if count := sum(map(str.__ne__, captions, plain)):
-        progress.say(f"{path}: took start and end markers off {count:,} captions.")
-    return plain
-
-
-def _joined(entries: Mapping[Path, list[CaptionedPhoto]]) -> list[CaptionedPhoto]:
-    """Gathers each photo's mentions, from every file."""
-    photos: dict[str, CaptionedPhoto] = {}
-    for path, found in entries.items():
-        for entry in found:
-            if (photo := photos.setdefault(entry.name, entry)) is not entry:
-                photo.absorb(entry, str(path))
+def photos_in(
+    tables: Sequence[Columns], reading: Reading, need_photos: bool = True
+) -> list[CaptionedPhoto]:
+    """Gathers each photo's mentions, from every table, with the split that is given for it."""
+    found = [(each.table, mentions(each, reading, need_photos=need_photos)) for each in tables]
+    _give_splits(found, strict=reading.for_training)
+    photos: dict[object, CaptionedPhoto] = {}
+    sources: dict[tuple[Path, str], Path] = {}
+    for table, entries in found:
+        for entry in entries:
+            source = table.root and sources.setdefault((table.root, entry.name), table.path)
+            if source not in (None, table.path):
+                raise TpgnError(
+                    f"{source} and {table.path} both describe {entry.name}. Name the file that you "
+                    "mean, or both."
+                )
+            if (photo := photos.setdefault(entry.name or id(entry), entry)) is not entry:
+                photo.absorb(entry, str(table.path))
 
     # Two files may each number their photos from 0.
     uses = collections.Counter(str(photo.image_id) for photo in photos.values())
@@ -135,3 +136,101 @@ def _joined(entries: Mapping[Path, list[CaptionedPhoto]]) -> list[CaptionedPhoto
         photo if uses[str(photo.image_id)] == 1 else dataclasses.replace(photo, image_id=photo.name)
         for photo in photos.values()
     ]
+
+
+def without_blanks(photos: list[CaptionedPhoto]) -> list[CaptionedPhoto]:
+    for photo in photos:
+        photo.captions = list(filter(None, photo.captions))
+    return [photo for photo in photos if photo.captions]
+
+
+def _text(path: Path, encoding: str, argument: str = "captions") -> str:
+    if not path.is_file():
+        raise TpgnError(f"{path}: no such file. Point `{argument}` at a file of captions.")
+    return text_files.read_text(path, encoding)
+
+
+def _names_photos(text: str) -> bool:
+    return json_file.fits(text) or cvat.fits(text) or delimited.names_photos(text)
+
+
+def _table(text: str, path: Path, reading: Reading) -> Table:
+    if json_file.fits(text):
+        return json_file.read(text, path)
+    return cvat.read(text, path) if cvat.fits(text) else delimited.read(text, path, reading)
+
+
+def _in_folder(root: Path, reading: Reading) -> Iterator[Table]:
+    """Its metadata files; or else its sidecars; or else all its files of captions."""
+    paths = sorted(photo_reader.walk_files(root, report=root not in reading.walked))
+    files = [path for path in paths if path.name.lower().removesuffix(".gz") in _METADATA]
+    photos = (path for path in paths if photo_names.has_extension(path.name))
+    if not files and not any(folder.pair(photos, paths).values()):
+        texts = [path for path in paths if text_files.suffix(path) in ENDINGS]
+        tabular = [path for path in texts[:20] if _lists_photos(path, reading)]
+        if 2 * len(tabular) >= len(texts[:20]):
+            files = [path for path in texts if not folder.is_note(path)] or tabular
+    if not files:
+        yield folder.read(root, paths, reading.options)
+    for path in files:
+        table = _table(_text(path, reading.options.encoding), path, reading)
+        yield dataclasses.replace(table, root=root)
+
+
+def _lists_photos(path: Path, reading: Reading) -> bool:
+    """Tells a file of captions from the sidecar of a photo that is elsewhere."""
+    if text_files.suffix(path) not in (".txt", ".json"):
+        return True
+    text = _text(path, reading.options.encoding)
+    if json_file.fits(text) and text_files.suffix(path) == ".json":
+        rows = json_file.read(text, path).rows
+        return any(len(row) > 1 for _, row in rows) and bool(len(rows) > 1 or splits.in_path(path))
+    return delimited.names_photos(text) or cells.is_photo(text.partition("\n")[0])
+
+
+def _clean(entries: list[CaptionedPhoto], path: Path) -> None:
+    """Takes off other captioners' reasoning and markers, and counts them."""
+    captions = [clean_caption(caption) for entry in entries for caption in entry.captions]
+    plain = markers.without_markers([markers.without_reasoning(text).strip() for text in captions])
+    if count := sum(map(str.__ne__, captions, plain)):
+        progress.say(f"{path}: took markers or reasoning off {count:,} captions.")
+    remaining = iter(plain)
+    for entry in entries:
+        entry.captions = [next(remaining) for _ in entry.captions]
+
+
+def _give_splits(found: Sequence[tuple[Table, list[CaptionedPhoto]]], strict: bool) -> None:
+    """To tables that have none: from their folders, lists beside them, or the files' names."""
+    unsplit: dict[Path, list[CaptionedPhoto]] = collections.defaultdict(list)
+    for table, entries in found:
+        _place(table, entries)
+        if not any(entry.split for entry in entries):
+            unsplit[table.root or table.path.parent] += entries
+    for place, entries in unsplit.items():
+        splits.apply_lists(entries, place, [table.path for table, _ in found], strict)
+    # One file alone is all the data that there is, whatever it is called.
+    if len(named := [splits.in_path(table.path) for table, _ in found]) > 1 < len(set(named)):
+        for split, (table, entries) in zip(named, found, strict=True):
+            if split and not any(entry.split for entry in entries):
+                progress.say(f"{table.path}: by its name, these photos are the {split} split.")
+                for entry in entries:
+                    entry.split = split
+
+
+def _place(table: Table, entries: list[CaptionedPhoto]) -> None:
+    """Names start from the file's own folder, if the photo is there. Its first is maybe a split."""
+    here = Path(os.path.abspath(table.path if table.path.is_dir() else table.path.parent))
+    above = here.relative_to(os.path.abspath(table.root)).parts if table.root else ()
+    if not above and splits.named(here.name):
+        above = (here.name,)
+    own_folders = table.path.is_dir() or table.path.name in _METADATA
+    for entry in entries if above or own_folders else ():
+        if above and os.path.isfile(here / entry.name):
+            name = "/".join([*above, entry.name])
+            entry.name, entry.image_id = (
+                name,
+                name if entry.image_id == entry.name else entry.image_id,
+            )
+        folders = [*above, *entry.name.split("/")[:-1]]
+        if own_folders and folders:  # A folder further down that is called "train" may hold trains.
+            entry.split = entry.split or splits.named(folders[0], numbered=False)

@@ -1,7 +1,8 @@
-"""What a reader of captions is told beside the file."""
+"""What the reader of captions is told beside the file."""
 
 import dataclasses
 from collections.abc import Callable, Sequence
+from pathlib import Path
 
 from tpgn_tf.settings import Settings, setting
 
@@ -14,9 +15,9 @@ class ReadingOptions(Settings):
         "", "The column or key that names the photos: its heading, or its number from 1."
     )
     caption_column: str = setting(
-        "", "The column or key that holds the captions: its heading, or its number from 1."
+        "", "The column or key that holds the captions, in the same way; or several, with commas."
     )
-    encoding: str = setting("", "The encoding of captions that are not Unicode, such as cp1250.")
+    encoding: str = setting("", "The captions' encoding, such as cp1250. By default, detected.")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -25,9 +26,11 @@ class Reading:
 
     Attributes:
       matches: Gives the photos at hand that a name fits. That tells their column from others.
-      for_training: Say which columns were taken, and refuse a split list that matches nothing.
+      for_training: Say which columns were taken, and refuse names that match nothing.
+      walked: Folders whose unreadable parts the command has reported already.
     """
 
     options: ReadingOptions = dataclasses.field(default_factory=ReadingOptions)
     matches: Callable[[str], Sequence[object]] = lambda name: ()
     for_training: bool = False
+    walked: Sequence[Path] = ()

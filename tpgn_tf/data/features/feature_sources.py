@@ -1,7 +1,7 @@
 """The two ways in which features reach the store: computed from photos, or given in a file."""
 
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Protocol
 
@@ -44,8 +44,11 @@ class FeatureSource(Protocol):
     def locate(self, photo: CaptionedPhoto) -> str | None:
         """The photo's place in this source, or None if it is missing."""
 
-    def fill(self, store: FeatureStore, places: Sequence[str]) -> dict[str, int | TpgnError]:
-        """Stores the features of each place, and gives its row or the reason why it has none."""
+    def key(self, place: str) -> str | TpgnError:
+        """The store's key for the photo, which its copies share; or why it cannot be read."""
+
+    def fill(self, store: FeatureStore, places: Mapping[str, str]) -> dict[str, TpgnError]:
+        """Stores the features of these places, by key, and says why any key got none."""
 
 
 class ComputedFeatures:
@@ -63,22 +66,14 @@ class ComputedFeatures:
         path = self._index.find(photo.name)
         return str(path) if path else None
 
-    def fill(self, store: FeatureStore, places: Sequence[str]) -> dict[str, int | TpgnError]:
-        keys: dict[str, str] = {}
-        outcomes: dict[str, int | TpgnError] = {}
-        for place in progress.bar(places, desc="Checking", unit=" photos", delay=2):
-            try:
-                keys[place] = feature_store.photo_key(Path(place))
-            except OSError as error:
-                outcomes[place] = TpgnError(f"{place}: {error.strerror}. Check the file.")
+    def key(self, place: str) -> str | TpgnError:
+        try:
+            return feature_store.photo_key(Path(place))
+        except OSError as error:
+            return TpgnError(f"{place}: {error.strerror}. Check the file.")
 
-        new = {key: Path(place) for place, key in keys.items() if key not in store.rows}
-        errors = self._compute(store, new)
-        for place, key in keys.items():
-            outcomes[place] = errors[key] if key in errors else store.rows[key]
-        return outcomes
-
-    def _compute(self, store: FeatureStore, new: dict[str, Path]) -> dict[str, TpgnError]:
+    def fill(self, store: FeatureStore, places: Mapping[str, str]) -> dict[str, TpgnError]:
+        new = {key: Path(place) for key, place in places.items()}
         errors: dict[str, TpgnError] = {}
         # Broken photos are never stored, and must not start the backbone at every run.
         for key, path in new.items():
@@ -126,22 +121,19 @@ class GivenFeatures:
             return names[0]
         return str(photo.image_id) if str(photo.image_id) in self._ids else None
 
-    def fill(self, store: FeatureStore, places: Sequence[str]) -> dict[str, int | TpgnError]:
-        keys: dict[str, str] = {}
+    def key(self, place: str) -> str | TpgnError:
+        subject = f"{self._file.path}: the features of {place}"
+        return feature_store.vector_key(_finite(self._file.read(place), subject))
 
-        def vectors() -> Iterator[tuple[str, np.ndarray]]:
-            for place in progress.bar(places, desc="Features", unit=" photos", delay=2):
-                vector = self._file.read(place)
-                keys[place] = feature_store.vector_key(vector)
-                yield keys[place], _finite(vector, f"{self._file.path}: the features of {place}")
-
-        _append(store, vectors(), _COPIED_PER_WRITE)
-        return {place: store.rows[key] for place, key in keys.items()}
+    def fill(self, store: FeatureStore, places: Mapping[str, str]) -> dict[str, TpgnError]:
+        pairs = progress.bar(places.items(), desc="Features", unit=" photos", delay=2)
+        _append(store, ((key, self._file.read(place)) for key, place in pairs), _COPIED_PER_WRITE)
+        return {}
 
 
 def _finite(vector: np.ndarray, subject: str) -> np.ndarray:
     if not np.isfinite(vector).all():
-        raise TpgnError(f"{subject} hold NaN or infinity. Mend them, or leave the photo out.")
+        raise TpgnError(f"{subject} hold NaN or infinity. Fix them, or leave the photo out.")
     return vector
 
 

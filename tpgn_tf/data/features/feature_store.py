@@ -19,7 +19,7 @@ from tpgn_tf.io.formats import Format
 from tpgn_tf.vision.backbone_spec import BackboneSpec
 
 FORMAT = Format("tpgn-tf features", 1)
-_HEADER, _ROWS, _KEYS = "features.json", "features.f32", "features.keys"
+HEADER, ROWS, KEYS = "features.json", "features.f32", "features.keys"
 _DTYPE = np.dtype("<f4")
 _KEY_LINE_BYTES = 41
 
@@ -35,6 +35,13 @@ def vector_key(vector: np.ndarray) -> str:
     return hashlib.sha1(vector.astype(_DTYPE).tobytes()).hexdigest()
 
 
+def stored_backbone(folder: Path) -> BackboneSpec | None:
+    """That of the features in a folder, if it has any."""
+    if not (folder / HEADER).exists():
+        return None
+    return BackboneSpec(**FORMAT.read(folder / HEADER)["backbone"])
+
+
 class FeatureStore:
     """The features in one data folder, all from one backbone.
 
@@ -47,18 +54,18 @@ class FeatureStore:
         self._folder, self._backbone = folder, backbone
         self.rows: dict[str, int] = {}
         self.width = 0
-        if not (folder / _HEADER).exists():
+        if not (folder / HEADER).exists():
             return
-        header = FORMAT.read(folder / _HEADER)
+        header = FORMAT.read(folder / HEADER)
         if (stored := BackboneSpec(**header["backbone"])) != backbone:
             raise TpgnError(
                 f"{folder}: holds features from {stored}, not {backbone}. "
                 "Choose another `data_dir` for another backbone."
             )
         self.width = header["width"]
-        if (folder / _KEYS).exists() and (folder / _ROWS).exists():
-            whole_rows = (folder / _ROWS).stat().st_size // (self.width * _DTYPE.itemsize)
-            keys = (folder / _KEYS).read_text("ascii").split("\n")[:-1][:whole_rows]
+        if (folder / KEYS).exists() and (folder / ROWS).exists():
+            whole_rows = (folder / ROWS).stat().st_size // (self.width * _DTYPE.itemsize)
+            keys = (folder / KEYS).read_text("ascii").split("\n")[:-1][:whole_rows]
             self.rows = {key: row for row, key in enumerate(keys)}
 
     def append(self, keys: Sequence[str], vectors: Sequence[np.ndarray]) -> None:
@@ -70,21 +77,21 @@ class FeatureStore:
         if not self.width:
             self.width = block.shape[1]
             header = {"backbone": dataclasses.asdict(self._backbone), "width": self.width}
-            FORMAT.write(self._folder / _HEADER, header, indent=2)
+            FORMAT.write(self._folder / HEADER, header, indent=2)
         if block.shape[1] != self.width:
             raise TpgnError(
                 f"{self._folder}: holds features of {self.width} values, and the new ones have "
                 f"{block.shape[1]}. Choose another `data_dir`."
             )
-        self._extend(_ROWS, self.width * _DTYPE.itemsize, block.tobytes())
-        self._extend(_KEYS, _KEY_LINE_BYTES, "".join(f"{key}\n" for key in new).encode("ascii"))
+        self._extend(ROWS, self.width * _DTYPE.itemsize, block.tobytes())
+        self._extend(KEYS, _KEY_LINE_BYTES, "".join(f"{key}\n" for key in new).encode("ascii"))
         self.rows.update({key: row for row, key in enumerate(new, start=len(self.rows))})
 
     def matrix(self) -> np.ndarray:
         """All the rows, [rows, width], memory-mapped."""
         if not self.rows:
             return np.zeros((0, self.width), _DTYPE)
-        return np.memmap(self._folder / _ROWS, _DTYPE, "r", shape=(len(self.rows), self.width))
+        return np.memmap(self._folder / ROWS, _DTYPE, "r", shape=(len(self.rows), self.width))
 
     def _extend(self, name: str, record_bytes: int, content: bytes) -> None:
         with files.writing(self._folder / name), (self._folder / name).open("ab") as file:
