@@ -1,110 +1,106 @@
-"""Times `prepare` and `train` on generated data of COCO's size, and of a tenth of it.
+"""Times `prepare` and `train` on generated data of COCO's size, or of any other.
 
-    python -m tpgn_tf.experiments.benchmarks.coco_size [text]
+    tpgn benchmark coco_size [--photos=12328] [--sentences=1000000]
 
-With `text`, it times the tenth with a million sentences that have no photo.
 It needs 3 GB in the temporary folder. Words follow Zipf's law, and GloVe is fitted on them.
 """
 
+import contextlib
 import json
-import os
-import statistics
-import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
 
 import numpy as np
 
-PHOTOS, FEATURES, CAPTIONS_EACH, WORDS = 123_287, 2048, 5, 8791
-STEPS, SENTENCES = 24, 1_000_000
-
-# `tpgn train`, printing the time and the padded length after each step, and ending early.
-TIMED_TRAINING = f"""
-import os, time
+import tpgn_tf
 from tpgn_tf import runtime
-runtime.start_tensorflow(long_job=True)
-from tpgn_tf.experiments import dispatcher
-from tpgn_tf.training.step import TrainStep
+from tpgn_tf.experiments import command, flags
+from tpgn_tf.experiments.benchmarks.timing import isolated
 
-take_step = TrainStep.__call__
-def timed(self, collate, indices, rate, step):
-    result = take_step(self, collate, indices, rate, step)
-    print(time.time(), collate(indices)["words"].shape[1], flush=True)
-    return os._exit(0) if step == {STEPS} else result
-TrainStep.__call__ = timed
-dispatcher.main()
-"""
+_PHOTOS = flags.DEFINE_integer("photos", 123_287, "Photos, each with five captions.", 100)
+_SENTENCES = flags.DEFINE_integer("sentences", 0, "Captions without a photo.", 0)
+
+_FEATURES, _CAPTIONS_EACH, _WORDS = 2048, 5, 8791
+_STEPS = 48  # Batches differ in length, so the mean needs this many.
 
 
-def generate(folder: Path, photos: int, sentences: int) -> None:
-    random = np.random.default_rng(0)
-    names, words = (
-        [f"{i:012}.jpg" for i in range(photos)],
-        np.array([f"w{i}" for i in range(WORDS)]),
-    )
-    np.savez(folder / "features.npz", names=names, features=random.random((photos, FEATURES), "f4"))
-    (folder / "words.txt").write_text("\n".join(words))
-    lengths = 8 + random.poisson(2.5, photos * CAPTIONS_EACH)
-    shares = 1 / np.arange(1, WORDS + 1)
-    tokens = random.choice(words, lengths.sum(), p=shares / shares.sum())
-    annotations = [
-        {"id": index, "image_id": index // CAPTIONS_EACH, "caption": " ".join(caption)}
-        for index, caption in enumerate(np.split(tokens, np.cumsum(lengths)[:-1]))
-    ]
-    text = random.choice(words, (sentences, 11), p=shares / shares.sum())
-    (folder / "text.txt").write_text("\n".join(map(" ".join, text)))
-    images = [{"id": index, "file_name": name} for index, name in enumerate(names)]
-    (folder / "captions.json").write_text(
-        json.dumps({"images": images, "annotations": annotations})
-    )
+class _Enough(Exception):
+    """Ends training once its steps are timed."""
 
 
-def run(folder: Path, *arguments: str) -> tuple[float, str, float]:
-    """Gives a Python process's starting time, its output, and its peak memory in MB."""
-    start = time.time()
-    process = subprocess.Popen([sys.executable, *arguments], cwd=folder, stdout=subprocess.PIPE)
-    assert process.stdout is not None
-    output = process.stdout.read().decode()
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"A command failed with status {status}.")
-    return start, output, usage.ru_maxrss / 1024
-
-
-def measure(photos: int, sentences: int) -> dict[str, float]:
+def main(_: list[str]) -> None:
+    photos, sentences = _PHOTOS.value, _SENTENCES.value
     with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        run(folder, str(Path(__file__).resolve()), str(photos), str(sentences))
-        start, _, prepare_mb = run(
-            folder,
-            *("-m", "tpgn_tf.experiments.prepare", "--captions=captions.json", "--data_dir=data"),
-            *("--features=features.npz", "--vocabulary=words.txt"),
-            *("--val_share=0.04", "--test_share=0.04"),
-            *["--text=text.txt"] * bool(sentences),
-        )
-        prepare_s = time.time() - start
-        start, output, train_mb = run(
-            folder, "-c", TIMED_TRAINING, "train", "--data_dir=data", "--run_dir=run"
-        )
-    times, lengths = np.array([line.split() for line in output.splitlines()], float).T
-    return {
+        _generate(folder := Path(name), photos, sentences)
+        start = time.time()
+        _, prepare_mb = isolated("prepare", _prepare, folder, bool(sentences))
+        prepared = time.time()
+        times, train_mb = isolated("training", _train, folder)
+    figures = {
         "photos": photos,
         "sentences": sentences,
-        "prepare_s": prepare_s,
+        "prepare_s": prepared - start,
         "prepare_mb": prepare_mb,
-        "first_step_done_s": times[0] - start,
-        # Batches differ in length, so each step is scaled to the mean of 11.5 tokens.
-        "step_s": statistics.median(np.diff(times) / lengths[1:]) * 11.5,
+        "first_step_done_s": times[0] - prepared,
+        "step_s": float(np.diff(times).mean()),
         "train_mb": train_mb,
     }
+    print(json.dumps({key: round(value, 2) for key, value in figures.items()}))
+
+
+def _generate(folder: Path, photos: int, sentences: int) -> None:
+    random = np.random.default_rng(0)
+    names = [f"{index:012}.jpg" for index in range(photos)]
+    features = random.random((photos, _FEATURES), "f4")
+    np.savez(folder / "features.npz", names=names, features=features)
+
+    words, shares = np.array([f"w{i}" for i in range(_WORDS)]), 1 / np.arange(1, _WORDS + 1)
+    lengths = 8 + random.poisson(2.5, photos * _CAPTIONS_EACH)
+    tokens = random.choice(words, lengths.sum(), p=shares / shares.sum())
+    annotations = [
+        {"id": index, "image_id": index // _CAPTIONS_EACH, "caption": " ".join(caption)}
+        for index, caption in enumerate(np.split(tokens, np.cumsum(lengths)[:-1]))
+    ]
+    images = [{"id": index, "file_name": name} for index, name in enumerate(names)]
+    text = random.choice(words, (sentences, 11), p=shares / shares.sum())
+    for name, content in {
+        "captions.json": json.dumps({"images": images, "annotations": annotations}),
+        "text.txt": "\n".join(map(" ".join, text)),
+        "words.txt": "\n".join(words),
+    }.items():
+        (folder / name).write_text(content, "utf-8")
+
+
+def _prepare(folder: Path, with_text: bool) -> None:
+    tpgn_tf.prepare(
+        folder / "captions.json",
+        folder / "data",
+        features=folder / "features.npz",
+        vocabulary=folder / "words.txt",
+        text=[folder / "text.txt"] if with_text else [],
+        val_share=0.04,
+        test_share=0.04,
+    )
+
+
+def _train(folder: Path) -> list[float]:
+    """The time at the end of each step."""
+    runtime.start_tensorflow(long_job=True)
+    import keras
+
+    times = []
+
+    def note_time(*_: object) -> None:
+        times.append(time.time())
+        if len(times) > _STEPS:
+            raise _Enough
+
+    timer = keras.callbacks.LambdaCallback(on_train_batch_end=note_time)
+    with contextlib.suppress(_Enough):
+        tpgn_tf.train(folder / "data", folder / "run", epochs=1, callbacks=[timer])
+    return times
 
 
 if __name__ == "__main__":
-    if len(sys.argv) == 3:
-        generate(Path.cwd(), *map(int, sys.argv[1:]))
-    else:
-        text = sys.argv[1:] == ["text"]
-        for size in [(PHOTOS // 10, SENTENCES)] if text else [(PHOTOS // 10, 0), (PHOTOS, 0)]:
-            print(json.dumps({key: round(value, 2) for key, value in measure(*size).items()}))
+    command.run(main)
