@@ -16,6 +16,7 @@ COMMANDS = {
     "score": "Say how likely a model finds given captions",
     "surprisal": "Show how much each rule and word of a parsed caption surprises an R-RNN",
     "inspect": "Study a TPGN's unbinding vectors",
+    "illustrate": "Draw one photo with a caption for each of several patterns",
     "export": "Write a SavedModel for TF Serving",
     "serve": "Serve a model, with a page on which to try photos",
     "reproduce": "Test the papers' claims, and write the tables of the results page",

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from tpgn_tf.evaluation.scoring import METRICS
 from tpgn_tf.experiments.reproduction import tables as table
-from tpgn_tf.experiments.reproduction.plan import SEEDS, Records, Run, Table, Tuning
+from tpgn_tf.experiments.reproduction.plan import SEEDS, TOP5, Records, Run, Table, Tuning
 
 # All three get this budget and decoder, and the same trials.
 BUDGET = "--epochs=3 --decay=0.6 --beam_size=3 --length_penalty=0.7 --bfloat16"
@@ -31,7 +31,6 @@ _MORE_DROPOUT = "--image_dropout=0.85"
 _BUNDLED = ("coco_tpgn_siglip", "coco_rrnn_siglip")
 _NO_BIAS = "--bias_spread=0 --spread=0.4"
 _STUDIED = {
-    "`coco_tpgn_siglip`": "coco_tpgn_siglip_roles",
     "`flickr8k_tpgn_siglip`": "flickr8k_tpgn_siglip_roles",
     "`flickr8k_tpgn`": "flickr8k_tpgn_roles",
     "The `paper` preset": "paper_roles",
@@ -60,20 +59,18 @@ def runs(records: Records) -> Iterator[Run]:
     for name in _TREE_PAPER_RUNS:
         yield Run(name, f"train --preset=coco_{name} {_TREE_BUDGET}", name, minutes=4)
     rrnn = f"train --preset=coco_rrnn {_TREE_BUDGET}"
-    yield Run("rrnn_top5", rrnn, "rrnn", decoder="top5_grammar")
+    yield Run("rrnn_top5", rrnn, "rrnn", options=TOP5)
     yield Run("rrnn_dropout", f"{rrnn} {_MORE_DROPOUT}", "rrnn_dropout", minutes=4)
     for name in _BUNDLED:
-        yield Run(name, "", name)
+        yield Run(name, "", name, options={})  # As users get them.
     yield Run("rrnn_decoders", "", "coco_rrnn_siglip", study="decoders")
     yield Run("coco_autoencoder", "", "coco_autoencoder")
-    if tpgn and cnn_lstm and paper:
-        yield (no_bias := TUNINGS[0].run("no_bias", f"{tpgn.command} {_NO_BIAS}"))
+    if tpgn and paper:
+        no_bias = TUNINGS[0].run("no_bias", f"{tpgn.command} {_NO_BIAS}")
         for name, run in {"tpgn": tpgn, "paper": paper, "no_bias": no_bias}.items():
-            yield dataclasses.replace(run, name=f"{name}_roles", study="roles", minutes=1)
+            yield dataclasses.replace(run, name=f"{name}_roles", study="roles")
         for name in ("flickr8k_tpgn", "flickr8k_tpgn_siglip"):
             yield Run(f"{name}_roles", "", name, study="roles")
-        name = "coco_tpgn_siglip"
-        yield Run(f"{name}_roles", "", name, study="roles", baseline=cnn_lstm)
 
 
 def _text(done: Records) -> str:
@@ -91,14 +88,10 @@ def _autoencoder(done: Records) -> str:
     return table.markdown(headings, [table.figures(done, "coco_autoencoder", keys)])
 
 
-def _no_bias(done: Records) -> str:
-    runs = {"TPGN on the pairs": "tpgn_seed0", f"The same, `{_NO_BIAS}`": "no_bias"}
-    rows = [[label, *table.figures(done, run, METRICS)] for label, run in runs.items()]
-    return table.markdown(["Model", *table.HEADINGS], rows)
-
-
-def _edits(title: str, edit: str) -> Table:
-    return Table(title, "*_trial? *_roles", lambda done: table.interventions(done, _STUDIED, edit))
+def _likelihood(done: Records) -> str:
+    return table.edits(
+        {label: [done[run]["roles"]] if run in done else [] for label, run in _STUDIED.items()}
+    )
 
 
 _WORD_MODELS = "*_trial? *_seed?"
@@ -124,12 +117,9 @@ _TABLES = {
     ),
     "probes": Table(
         "Parts of speech guessed rightly, in percent",
-        "*_trial? coco_tpgn_siglip_roles",
-        lambda done: table.probes(done, "coco_tpgn_siglip_roles"),
+        "*_trial? tpgn_roles",
+        lambda done: table.probes(done, "tpgn_roles"),
     ),
-    "swap": _edits("Another photo's u, in percent", "Another's u"),
-    "noun": _edits("A noun's u at a verb's step, in percent", "A noun's u"),
-    "mean": _edits("The mean u at every step, in CIDEr × 100", "The mean u"),
-    "bias": Table("What that start costs", "*_trial? tpgn_seed0 no_bias", _no_bias),
+    "likelihood": Table("Edits of u after likelihood alone", "*_trial? *_roles", _likelihood),
 }
 TABLES = {f"coco_{name}": made for name, made in _TABLES.items()}

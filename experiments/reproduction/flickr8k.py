@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from tpgn_tf.evaluation.scoring import METRICS
 from tpgn_tf.experiments.reproduction import tables as table
-from tpgn_tf.experiments.reproduction.plan import SEEDS, Records, Run, Table, Tuning
+from tpgn_tf.experiments.reproduction.plan import SEEDS, TOP5, Records, Run, Table, Tuning
 
 # Both models get this budget and decoder, and then equally many trials of their own flags.
 BUDGET = "--epochs=4 --decay=0.75 --beam_size=3 --length_penalty=0.7"
@@ -60,7 +60,7 @@ def runs(records: Records) -> Iterator[Run]:
         yield Run(name, f"train --preset=flickr8k_{name}", name, minutes=1 if name == "lr" else 8)
     for name in _BUNDLED:
         yield Run(name, "", name)
-    yield Run("flickr8k_rrnn_top5", "", "flickr8k_rrnn", decoder="top5_grammar")
+    yield Run("flickr8k_rrnn_top5", "", "flickr8k_rrnn", options=TOP5)
 
 
 def _variants(best: Run, seed: int) -> Iterator[Run]:

@@ -5,7 +5,12 @@ import fnmatch
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Protocol
 
+from tpgn_tf.errors import UsageError
+
 SEEDS = (0, 1, 2)
+# The papers' searches have no rule against repeats.
+PLAIN = {"allow_repeats": True}
+TOP5 = PLAIN | {"decoder": "top5_grammar"}
 
 Records = Mapping[str, Any]
 
@@ -19,9 +24,9 @@ class Run:
       command: What follows `tpgn`, without the paths. Empty for a bundled model.
       model: Its run folder's name, or the bundled model's.
       tested: False while a choice may still depend on it.
-      decoder: How its test captions are decoded.
-      study: `roles` inspects the model, and `decoders` tries each search, in place of the test.
-      baseline: The CNN-LSTM that `roles` probes too.
+      options: How its test captions are decoded.
+      study: In place of the test: `interventions` edits u, `roles` probes it too, and `decoders`
+        tries each search.
       minutes: About how long it takes on one core.
       parent: The run that `--init_from` names.
       reads_text: Whether its data is the one that was prepared with `--text`.
@@ -31,12 +36,11 @@ class Run:
     command: str
     model: str
     tested: bool = True
-    decoder: str = "beam"
+    options: Mapping[str, Any] = dataclasses.field(default_factory=lambda: PLAIN)
     parent: "Run | None" = None
     reads_glove: bool = False
     reads_text: bool = False
     study: str = ""
-    baseline: "Run | None" = None
     minutes: float = 1
 
     def arguments(self, data_dir: object, runs_dir: object, glove: object) -> list[str]:
@@ -86,9 +90,21 @@ def every_run(plan: Plan, records: Records) -> list[Run]:
 
 
 def is_wanted(run: Run, plan: Plan, only: Sequence[str]) -> bool:
-    """Whether `only`, names of runs and of tables, is empty or asks for this run."""
-    patterns = " ".join(plan.TABLES[name].runs if name in plan.TABLES else name for name in only)
+    """Whether `only` is empty, or has this run's table, its name, or its name without the seed."""
+    patterns = " ".join(
+        plan.TABLES[name].runs if name in plan.TABLES else f"{name} {name}_seed?" for name in only
+    )
     return not only or any(fnmatch.fnmatchcase(run.name, one) for one in patterns.split())
+
+
+def require_known(plan: Plan, records: Records, only: Sequence[str]) -> None:
+    runs = every_run(plan, records)
+    for name in only:
+        if not (name and any(is_wanted(run, plan, [name]) for run in runs)):
+            raise UsageError(
+                f"--only={name}: no such run or table in this --plan. Its tables are "
+                f"{', '.join(plan.TABLES)}. Its runs are {', '.join(run.name for run in runs)}"
+            )
 
 
 @dataclasses.dataclass(frozen=True)

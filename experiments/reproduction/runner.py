@@ -1,6 +1,6 @@
 """Trains and scores the runs that have no record yet."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,14 @@ from tpgn_tf.evaluation import bootstrap, scoring
 from tpgn_tf.evaluation.cider import CiderD, scored_tokens
 from tpgn_tf.evaluation.results import distinct_share, write_results
 from tpgn_tf.experiments.reproduction import differences, records
-from tpgn_tf.experiments.reproduction.plan import Plan, Records, Run, every_run, is_wanted
+from tpgn_tf.experiments.reproduction.plan import (
+    PLAIN,
+    Plan,
+    Run,
+    every_run,
+    is_wanted,
+    require_known,
+)
 from tpgn_tf.io import progress
 from tpgn_tf.text.tokenizer import tokenize
 
@@ -47,35 +54,42 @@ class Runner:
             f"{dataset.backbone.name} features and {glove.name if glove else 'fitted GloVe'}"
         )
 
-    def finish(self, only: Sequence[str] = ()) -> None:
-        """Does what is left of the plan, or of the runs and tables with these names."""
-        self._announce(only)
-        while True:
+    def finish(self, only: Sequence[str] = (), overwrite: bool = False) -> None:
+        """Does what is left of the plan, or of the runs and tables with these names.
+
+        Args:
+          overwrite: Score those that have a record again. A finished run is not trained again.
+        """
+        known = records.read(self._scores_file, self._inputs)
+        stale = set(known) if overwrite else set()
+
+        def left(runs: Iterable[Run]) -> list[Run]:
+            wanted = (run for run in runs if is_wanted(run, self._plan, only))
+            return [run for run in wanted if run.name in stale or not run.is_done(known)]
+
+        require_known(self._plan, known, only)
+        self._announce(left(every_run(self._plan, known)), known.keys() - stale)
+        while ready := left(self._plan.runs(known)):
+            records.add(self._scores_file, self._inputs, ready[0].name, self._record(ready[0]))
+            stale.discard(ready[0].name)
             known = records.read(self._scores_file, self._inputs)
-            if not (left := self._left(self._plan.runs(known), known, only)):
-                break
-            records.add(self._scores_file, self._inputs, left[0].name, self._record(left[0]))
-        if waiting := self._left(every_run(self._plan, known), known, only):
+        if waiting := left(every_run(self._plan, known)):
             raise TpgnError(f"{waiting[0].name} waits for its model's trials. Do those first.")
 
-    def _left(self, runs: Iterable[Run], known: Records, only: Sequence[str]) -> list[Run]:
-        return [run for run in runs if is_wanted(run, self._plan, only) and not run.is_done(known)]
-
-    def _announce(self, only: Sequence[str]) -> None:
-        known = records.read(self._scores_file, self._inputs)
-        runs = every_run(self._plan, known)
-        names = [run.name for run in runs]
-        if unknown := [name for name in only if name not in [*names, *self._plan.TABLES]]:
-            raise TpgnError(
-                f"--only={unknown[0]}: no such run or table in this --plan. Its tables are "
-                f"{', '.join(self._plan.TABLES)}. Its runs are {', '.join(names)}."
-            )
-        left = self._left(runs, known, only)
-        if not self._text_dir and (needy := [run.name for run in left if run.reads_text]):
-            raise TpgnError(f"{needy[0]} needs --text_data_dir: the data, prepared with --text.")
-        total = sum(run.minutes for run in left)
-        progress.say(f"Runs to do: {len(left)}, in about {total:g} min on one core.")
-        for run in left:
+    def _announce(self, runs: Sequence[Run], kept: Collection[str]) -> None:
+        for run in runs:
+            if run.reads_text and not self._text_dir:
+                raise TpgnError(
+                    f"{run.name} needs --text_data_dir: the data, prepared with --text."
+                )
+            if run.name in kept:
+                raise TpgnError(
+                    f"{self._scores_file}: has a {run.name} that another command trained. Give "
+                    "another --scores file, or --overwrite."
+                )
+        total = sum(run.minutes for run in runs)
+        progress.say(f"Runs to do: {len(runs)}, in about {total:g} min on one core.")
+        for run in runs:
             progress.say(f"  {run.name:28}{run.minutes:3g} min")
 
     def _record(self, run: Run) -> dict[str, Any]:
@@ -102,16 +116,15 @@ class Runner:
         from tpgn_tf.evaluation.model_scores import run_model
         from tpgn_tf.inspection import study
 
+        model, dataset = self._model(run), self._dataset
+        if run.study == "interventions":
+            return study.intervene(model, dataset, "test", seed=0)
         if run.study == "roles":
-            if run.baseline:
-                self._trained(run.baseline)
-            baseline = self._model(run.baseline) if run.baseline else None
-            logdir = self._runs_dir / run.name
-            return study.inspect(self._model(run), baseline, self._dataset, "test", logdir, seed=0)
-        photos, found = self._dataset.split("val"), {}
+            return study.inspect(model, None, dataset, "test", self._runs_dir / run.name, 0, True)
+        photos, found = dataset.split("val"), {}
         cider = CiderD.of_tokenized([photo.tokens for photo in photos])
         for options in _DECODERS:
-            captions = run_model(self._model(run), self._dataset, photos, options)[0] or ()
+            captions = run_model(model, dataset, photos, options | PLAIN)[0] or ()
             each = [cider.score(i, scored_tokens(tokenize(c))) for i, c in enumerate(captions)]
             found[" ".join(f"--{k}={v}" for k, v in options.items())] = sum(each) / len(each)
         return found
@@ -121,8 +134,7 @@ class Runner:
         from tpgn_tf.evaluation.model_scores import run_model
 
         photos = self._dataset.split("test")
-        options: dict[str, object] = {"decoder": run.decoder}
-        captions, likelihood = run_model(self._model(run), self._dataset, photos, options)
+        captions, likelihood = run_model(self._model(run), self._dataset, photos, {**run.options})
         if captions is None:
             return {"test": likelihood}
         write_results(self._runs_dir / f"{run.name}.json", photos, captions)

@@ -9,6 +9,7 @@ import numpy as np
 from tpgn_tf.evaluation.scoring import METRICS
 from tpgn_tf.experiments.reproduction.differences import difference
 from tpgn_tf.experiments.reproduction.plan import SEEDS, Plan, Records, Table, Tuning
+from tpgn_tf.inspection import findings
 
 _NOT_RUN = "not yet run"
 HEADINGS = [name.replace("Bleu", "BLEU").replace("_", "-") for name in METRICS]
@@ -65,8 +66,12 @@ def trials(done: Records, tunings: Iterable[Tuning]) -> str:
         for run, own in zip(tuning.trials(), tuning.flags, strict=True):
             row = [ARMS[tuning.arm], f"`{own}`" if own else "The defaults"]
             if run.name in done:
-                scores, bold = done[run.name]["validation"], "**" * (run == tuning.best(done))
-                row += [f"{scores['loss']:.3f}", f"{bold}{scores['cider']:.3f}{bold}"]
+                scores = done[run.name]["validation"]
+                cider = f"{scores['cider']:.3f}"
+                row += [
+                    f"{scores['loss']:.3f}",
+                    f"**{cider}**" if run == tuning.best(done) else cider,
+                ]
             else:
                 row.append(_NOT_RUN)
             rows.append(row)
@@ -75,7 +80,7 @@ def trials(done: Records, tunings: Iterable[Tuning]) -> str:
 
 def tpgn_paper(done: Records, arms: Iterable[str]) -> str:
     """Its Table 1."""
-    ours = [[ARMS[arm], *_over_seeds(_seeds(done, arm))] for arm in arms]
+    ours = [[ARMS[arm], *_over_seeds(seeds(done, arm))] for arm in arms]
     theirs = [[name, "", *row] for name, *row in _from_paper(_TPGN_PAPER)]
     return markdown(["Model", "Seeds", *HEADINGS], ours + theirs)
 
@@ -145,40 +150,77 @@ def probes(done: Records, run: str) -> str:
     return markdown(["Predictor", *headings], rows)
 
 
-def interventions(done: Records, runs: Mapping[str, str], edit: str) -> str:
-    """The measures of one edit, for each labelled run."""
-    arms, rows = ["unedited", "edited", "random edit", "edited − random"], []
-    for label, run in runs.items():
-        measures = done[run]["roles"]["Interventions"] if run in done else {}
-        own = [
-            [label, name.rpartition(": ")[2], *(_percent(row[arm]) for arm in arms)]
-            for name, row in measures.items()
-            if name.startswith(edit)
-        ]
-        rows += own or [[label, _NOT_RUN]]
-    return markdown(["Model", "Measure", *map(str.capitalize, arms)], rows)
+def edits(studies: Mapping[str, Sequence[Any]]) -> str:
+    """A row for each label, from what `tpgn inspect` gave for each of its seeds."""
+    headings = {
+        findings.GRAMMAR: "Another's u brings its tags, %",
+        findings.DONORS_NOUNS: "… and its nouns, %",
+        findings.NOUN_FOR_VERB: "A noun's u gives a noun, %",
+    }
+
+    def cell(runs: Sequence[Any], name: str) -> str:
+        def share(run: Any, arm: str) -> float | None:
+            if name == findings.MEAN_U:
+                return findings.cider_left(run, arm)
+            return run[name][arm]["value"] if name in run else None
+
+        edited, random = ([share(run, arm) for run in runs] for arm in ("edited", "random edit"))
+        if None in edited:
+            return ""
+        return f"{_mean(edited, 100, 0)} ({100 * np.mean(np.array(random)):.0f})"
+
+    rows = []
+    for label, each in studies.items():
+        runs = [study["Interventions"] for study in each]
+        cells = (cell(runs, name) for name in [*headings, findings.MEAN_U])
+        ciders = [run[findings.MEAN_U]["unedited"]["value"] for run in runs]
+        rows.append([label, str(len(runs)), *cells, _mean(ciders)] if runs else [label, _NOT_RUN])
+    last = ["CIDEr left with the mean u, %", "Greedy CIDEr"]
+    return markdown(["Model", "Seeds", *headings.values(), *last], rows)
+
+
+def patterns(studies: Mapping[str, Sequence[Any]]) -> str:
+    """The same for patterns. A model without the tagger's roles has nothing under "Through u"."""
+    columns = {
+        "CIDEr with no pattern": (findings.FREE, "CIDEr", 1, 3),
+        "Through u: followed, %": (findings.STEERED, "followed", 100, 0),
+        "Through u: CIDEr": (findings.STEERED, "CIDEr", 1, 3),
+        "Masked: CIDEr": (findings.MASKED, "CIDEr", 1, 3),
+    }
+    rows = []
+    for label, each in studies.items():
+        runs = [study.get("Patterns", {}) for study in each]
+        cells = (
+            _mean([run[arm][key]["value"] for run in runs], *style) if arm in runs[0] else ""
+            for arm, key, *style in columns.values()
+        )
+        rows.append([label, str(len(runs)), *cells] if runs else [label, _NOT_RUN])
+    return markdown(["Model", "Seeds", *columns], rows)
+
+
+def _mean(values: Sequence[Any], scale: float = 1, digits: int = 3) -> str:
+    """With the standard deviation over seeds, if there are several."""
+    mean = f"{scale * np.mean(values):.{digits}f}"
+    return f"{mean} ± {scale * np.std(values, ddof=1):.{digits}f}" if len(values) > 1 else mean
 
 
 def _percent(cell: Mapping[str, float] | None) -> str:
     return f"{100 * cell['value']:.1f} ± {100 * cell['margin']:.1f}" if cell else ""
 
 
-def _seeds(done: Records, arm: str) -> list[Any]:
+def seeds(done: Records, arm: str) -> list[Any]:
     return [done[name] for seed in SEEDS if (name := f"{arm}_seed{seed}") in done]
 
 
 def _over_seeds(runs: Sequence[Any]) -> list[str]:
     if not runs:
         return [_NOT_RUN]
-    values = np.array([[run["test"][metric] for metric in METRICS] for run in runs])
-    cells = [f"{mean:.3f}" for mean in values.mean(axis=0)]
-    if len(runs) > 1:
-        cells[-1] += f" ± {values[:, -1].std(ddof=1):.3f}"
-    return [str(len(runs)), *cells]
+    *others, cider = ([run["test"][metric] for run in runs] for metric in METRICS)
+    return [str(len(runs)), *(f"{np.mean(values):.3f}" for values in others), _mean(cider)]
 
 
 def _claim(done: Records, claim: str, first: str, second: str, metric: str) -> list[str]:
-    groups, heading = [_seeds(done, first), _seeds(done, second)], HEADINGS[METRICS.index(metric)]
+    groups, heading = [seeds(done, first), seeds(done, second)], HEADINGS[METRICS.index(metric)]
     if min(map(len, groups)) < len(SEEDS):
         return [claim, heading, "", _NOT_RUN]
     found = difference(groups[0], groups[1], metric)

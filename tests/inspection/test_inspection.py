@@ -18,14 +18,15 @@ from tpgn_tf.decoding.decoder import Decoder
 from tpgn_tf.decoding.options import DecodingOptions
 from tpgn_tf.inspection import clusters, probes, study, vectors
 from tpgn_tf.inspection.training_log import log_roles
-from tpgn_tf.inspection.words import PARTS_OF_SPEECH, Words
+from tpgn_tf.inspection.words import Words
 from tpgn_tf.models import storage
+from tpgn_tf.text.tagger import TAGS
 from tpgn_tf.text.vocabulary import END, Vocabulary
 
 
-def projector(logdir):
+def projector(logdir, plugin=None):
     """What TensorBoard's own plugin serves from a folder: each tensor, with its metadata."""
-    routes = ProjectorPlugin(TBContext(logdir=str(logdir))).get_plugin_apps()
+    routes = (plugin or ProjectorPlugin(TBContext(logdir=str(logdir)))).get_plugin_apps()
 
     def get(route, **query):
         return Client(routes[route]).get(query_string={"run": ".", **query})
@@ -46,7 +47,7 @@ def test_each_u_belongs_to_the_word_it_produced_when_beams_were_reordered():
         Decoder(model).best(features, DecodingOptions(beam_size=size, max_length=6))
         for size in (5, 1)
     )
-    assert any(a.words[0] != b.words[0] for a, b in zip(beam, greedy, strict=True))
+    assert any(a.words[:4] != b.words[:4] for a, b in zip(beam, greedy, strict=True))
     words = Words.of([caption.words for caption in beam], range(8))
     unbinding, filler = vectors.unbound(model, features, words)
     for row, caption in enumerate(beam):
@@ -61,9 +62,7 @@ def test_each_u_belongs_to_the_word_it_produced_when_beams_were_reordered():
 
 def test_words_know_their_place_and_part_of_speech():
     words = Words.of([["a", "black", "dog", "is", "in", "water"], ["two", "men"]], [4, 2])
-    assert [PARTS_OF_SPEECH[part] for part in words.part] == [
-        *("determiner", "adjective", "noun", "verb", "preposition", "noun", "number", "noun")
-    ]
+    assert " ".join(TAGS[part] for part in words.part) == "DET ADJ NOUN VERB ADP NOUN NUM NOUN"
     assert list(words.position[5:]) == [6, 1, 2] and list(words.photo[5:]) == [4, 2, 2]
     assert list(words.previous_word[5:]) == ["in", "", "two"]
 
@@ -79,11 +78,11 @@ def test_probes_find_a_planted_signal_and_none_in_noise_or_in_memorised_photos()
         "photo": random.standard_normal((200, 40))[words.photo],
     }
     scores = probes.study(words, {k: v.astype(np.float32) for k, v in sources.items()}, seed=0)
-    assert scores["signal"]["linear"].value == scores["signal"]["k=10"].value == 1
-    assert 0.55 < scores["signal"]["k=2"].value < 0.8
-    assert scores["Previous word alone"]["linear"].value > 0.8
+    assert scores["signal"]["linear"]["value"] == scores["signal"]["k=10"]["value"] == 1
+    assert 0.55 < scores["signal"]["k=2"]["value"] < 0.8
+    assert scores["Previous word alone"]["linear"]["value"] > 0.8
     for blind in ("noise", "photo", "Position alone"):
-        assert all(score.value < 0.48 for score in scores[blind].values())
+        assert all(score["value"] < 0.48 for score in scores[blind].values())
 
 
 def test_the_interval_of_a_cluster_probe_spans_the_clusterings():
@@ -93,8 +92,8 @@ def test_the_interval_of_a_cluster_probe_spans_the_clusterings():
     parts = np.repeat([0, 1, 2], [12, 6, 6])[np.arange(len(words)) % 24]
     words, ring = dataclasses.replace(words, part=parts), np.c_[np.cos(angles), np.sin(angles)]
     first, second = (probes.study(words, {"u": ring}, seed)["u"]["k=2"] for seed in (0, 1))
-    assert first.margin > 0.05  # The photos are all alike, so none of it is theirs.
-    assert abs(first.value - second.value) < first.margin
+    assert first["margin"] > 0.05  # The photos are all alike, so none of it is theirs.
+    assert abs(first["value"] - second["value"]) < first["margin"]
 
 
 def test_k_means_numbers_its_clusters_from_the_largest_and_copes_with_few_points():
@@ -146,6 +145,27 @@ def test_training_logs_the_same_words_after_each_epoch(data, tmp_path):
     assert np.abs(first - second).max() > 0.1
 
 
+def test_a_running_projector_follows_a_folder_that_is_made_again(data, tmp_path):
+    log_roles(data, run := tmp_path / "run", tiny.model(seed=0), 1)
+    plugin = ProjectorPlugin(TBContext(logdir=str(run)))
+    before = projector(run, plugin)["epoch_001/unbinding"][0]
+    shutil.rmtree(run)
+    log_roles(data, run, tiny.model(seed=1), 1)
+    after = projector(run, plugin)["epoch_001/unbinding"][0]
+    assert_allclose(after, projector(run)["epoch_001/unbinding"][0])
+    assert np.abs(after - before).max() > 0.1
+
+
+@pytest.mark.parametrize("file", ["roles.html", "probes.json", "map_k2.png"])
+def test_a_file_in_the_log_folder_is_not_replaced_unasked(file, data, tmp_path):
+    (tmp_path / file).write_text("mine")
+    with pytest.raises(TpgnError, match=f"has a {file}"):
+        study.inspect("flickr8k_tpgn", None, data, "val", tmp_path, 0)
+    assert (tmp_path / file).read_text() == "mine"
+
+
 def test_another_architecture_is_refused(data, trained, tmp_path):
     with pytest.raises(TpgnError, match="no unbinding vectors"):
-        study.inspect(trained("rnn"), None, data, "val", tmp_path, 0)
+        study.inspect(trained("cnn_lstm"), None, data, "val", tmp_path, 0)
+    with pytest.raises(TpgnError, match="no unbinding vectors"):
+        study.intervene(trained("rnn"), data, "val", 0)

@@ -15,7 +15,7 @@ from playwright.sync_api import expect
 import tpgn_tf
 from tests import photo_model, tiny
 from tpgn_tf.data.dataset import Dataset
-from tpgn_tf.inspection import study
+from tpgn_tf.inspection import findings, study
 from tpgn_tf.inspection.training_log import log_roles
 
 WIDTHS = (1280, 360)
@@ -86,11 +86,15 @@ def test_each_caption_has_its_own_readable_tree_and_the_scores_are_in_order(brow
         assert all(t.bounding_box()["width"] == int(t.get_attribute("width")) for t in trees)
 
 
-def test_the_role_report_explains_f_and_its_charts_can_be_read(browser, data, trained, tmp_path):
-    study.inspect(trained("tpgn"), None, data, "val", tmp_path, 0)
+def test_the_role_report_opens_with_its_finding_and_its_charts_can_be_read(
+    browser, data, trained, tmp_path
+):
+    found = study.inspect(trained("tpgn"), None, data, "val", tmp_path, 0)
     for width in WIDTHS:
         page = opened(browser, (tmp_path / "roles.html").as_uri(), width)
+        expect(page.locator("h1 + p")).to_have_text(findings.conclusion(found["Interventions"]))
         expect(page.locator("body")).to_contain_text("filler f = S u")
+        expect(page.get_by_role("row", name="Masking the vocabulary")).to_be_visible()
         expect(page.get_by_role("row", name="The mean u")).to_be_visible()
         scale = "all => all.map(chart => chart.width / chart.naturalWidth)"
         ten_points = 10 / 72 * 150 * np.array(page.locator(".charts img").evaluate_all(scale))

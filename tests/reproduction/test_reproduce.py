@@ -6,32 +6,33 @@ import pytest
 
 from tpgn_tf import TpgnError
 from tpgn_tf.evaluation.scoring import METRICS
-from tpgn_tf.experiments.reproduction import coco, flickr8k, records, tables
+from tpgn_tf.experiments.reproduction import coco, flickr8k, records, roles, tables
 from tpgn_tf.experiments.reproduction.plan import every_run, is_wanted
 from tpgn_tf.experiments.reproduction.runner import Runner
+from tpgn_tf.inspection import findings
 
 DOCS = Path(__file__).parents[2] / "docs"
-
-
-@pytest.mark.parametrize(
-    ("plan", "file"), [(flickr8k, "results.json"), (coco, "results_coco.json")]
+PLANS = {"results.json": flickr8k, "results_coco.json": coco, "results_roles.json": roles}
+every_scores_file = pytest.mark.parametrize(
+    "file", sorted(p.name for p in DOCS.glob("results*.json"))
 )
-def test_the_results_page_is_what_the_scores_file_gives(plan, file):
-    page = (DOCS / "results.md").read_text() + (DOCS / "roles.md").read_text()
-    known = records.read(DOCS / file)
+
+
+@every_scores_file
+def test_the_manual_is_what_the_scores_file_gives(file):
+    page = (DOCS / "results.md").read_text("utf-8") + (DOCS / "roles.md").read_text("utf-8")
+    plan, known = PLANS[file], records.read(DOCS / file)
     assert all(table in page for table in tables.of_plan(plan, known).values())
-    assert {run.name for run in plan.runs(known)} == set(known)
-    assert all(run.is_done(known) for run in plan.runs(known))
+    assert {run.name for run in plan.runs(known) if run.is_done(known)} == set(known)
 
 
-@pytest.mark.parametrize(
-    ("plan", "file"), [(flickr8k, "results.json"), (coco, "results_coco.json")]
-)
-def test_a_table_is_whole_after_its_own_runs(plan, file):
-    known = records.read(DOCS / file)
-    assert {run.name for run in every_run(plan, {})} == set(known)
+@every_scores_file
+def test_a_table_is_whole_after_its_own_runs(file):
+    plan, known = PLANS[file], records.read(DOCS / file)
+    assert {run.name for run in every_run(plan, {})} >= set(known)
     for name, table in tables.of_plan(plan, known).items():
-        own = {r.name: known[r.name] for r in plan.runs(known) if is_wanted(r, plan, [name])}
+        wanted = {run.name for run in plan.runs(known) if is_wanted(run, plan, [name])}
+        own = {run: record for run, record in known.items() if run in wanted}
         assert len(own) < len(known) and tables.of_plan(plan, own)[name] == table
 
 
@@ -97,6 +98,59 @@ def test_the_plan_tunes_on_validation_and_resumes_where_it_stopped(data, tmp_pat
         Runner(flickr8k, data, tmp_path, scores_file, None, train).finish()
     with pytest.raises(TpgnError, match="--only=nope: no such run"):
         runner.finish(["nope"])
+
+
+def test_an_arm_of_the_roles_plan_is_trained_studied_and_kept(data, trained, tmp_path):
+    scores_file, commands = tmp_path / "scores.json", []
+
+    def train(arguments):
+        commands.append(" ".join(arguments))
+        shutil.copytree(trained("cnn_lstm"), tmp_path / "lstm_plain_seed0", dirs_exist_ok=True)
+        return {"cider": len(commands)}
+
+    runner = Runner(roles, data, tmp_path, scores_file, Path("glove.txt"), train)
+    for _ in range(2):
+        runner.finish(["lstm_plain"])
+    [command], known = commands, records.read(scores_file)
+    assert "--interchange=0 " in command and "--glove" not in command
+    cider = known["lstm_plain_seed0"]["interventions"]["Patterns"][findings.FREE]["CIDEr"]["value"]
+    made = tables.of_plan(roles, known)
+    assert (
+        cider > 1 and f"| CNN-LSTM, likelihood alone | 1 | {cider:.3f} |  |  |" in made["patterns"]
+    )
+    assert made["edits"].count("not yet run") == 4
+
+    scores_file.write_text(scores_file.read_text().replace("--seed=0", "--seed=7"))
+    with pytest.raises(TpgnError, match="that another command trained"):
+        runner.finish(["lstm_plain"])
+    runner.finish(["lstm_plain"], overwrite=True)
+    assert records.read(scores_file)["lstm_plain_seed0"]["validation"] == {"cider": 2}
+
+
+def test_every_arm_of_the_roles_plan_has_a_preset_and_seeds_are_averaged():
+    presets = DOCS.parent / "experiments" / "presets"
+    for run in filter(lambda run: run.command, roles.runs({})):
+        assert (presets / f"{run.command.split()[1].removeprefix('--preset=')}.flags").is_file()
+
+    def study(edited):
+        row = {"unedited": 0.8, "edited": edited, "random edit": 0.4}
+        row = {arm: {"value": value} for arm, value in row.items()}
+        return {"Interventions": {findings.GRAMMAR: row, findings.MEAN_U: row}}
+
+    made = tables.edits({"Arm": [study(0.2), study(0.4), study(0.6)]})
+    assert made.endswith("| Arm | 3 | 40 ± 20 (40) |  |  | 50 ± 25 (50) | 0.800 ± 0.000 |")
+
+
+@pytest.mark.parametrize(
+    ("flag", "message"),
+    [
+        ("--glove=g.txt", "--glove is for doing runs"),
+        ("--only=lr", "--only picks the tables to print"),
+        ("--text_data_dir=d", "--plan=flickr8k has no use for --text_data_dir"),
+    ],
+)
+def test_a_flag_that_cannot_apply_is_refused(flag, message, tpgn):
+    assert message in tpgn("reproduce", f"--scores={DOCS / 'results.json'}", flag, status=2).stderr
 
 
 def test_the_command_trains_scores_and_rewrites_only_the_tables(data, tpgn, tmp_path):

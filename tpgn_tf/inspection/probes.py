@@ -3,7 +3,6 @@
 Everything is fitted on the words of half the photos, and scored on those of the other half.
 """
 
-import dataclasses
 from collections.abc import Mapping
 
 import numpy as np
@@ -12,34 +11,16 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from tpgn_tf.inspection import clusters
-from tpgn_tf.inspection.words import PARTS_OF_SPEECH, Words
+from tpgn_tf.inspection.findings import Estimate, Table, resampled
+from tpgn_tf.inspection.words import Words
+from tpgn_tf.text.tagger import TAGS
 
 REDUCED_WIDTH = 25
 CLUSTERINGS = 20
 _L2 = 1e-4
-_RESAMPLES = 1000
 
 
-@dataclasses.dataclass(frozen=True)
-class Estimate:
-    """A value, and half its 95% interval."""
-
-    value: float
-    margin: float
-
-
-def resampled(totals: np.ndarray, counts: np.ndarray, seed: int) -> Estimate:
-    """Σ totals / Σ counts, from totals [repeats, photos]. A resample takes one of the repeats."""
-    random = np.random.default_rng(seed)
-    photos = random.integers(len(counts), size=(_RESAMPLES, len(counts)))
-    repeats = random.integers(len(totals), size=(_RESAMPLES, 1))
-    low, high = np.percentile(totals[repeats, photos].sum(1) / counts[photos].sum(1), [2.5, 97.5])
-    return Estimate(float(totals.mean(axis=0).sum() / counts.sum()), float(high - low) / 2)
-
-
-def study(
-    words: Words, sources: Mapping[str, np.ndarray], seed: int
-) -> dict[str, dict[str, Estimate]]:
+def study(words: Words, sources: Mapping[str, np.ndarray], seed: int) -> Table:
     """Scores each source of vectors, [words, width], and three predictors that need no model.
 
     Returns:
@@ -75,7 +56,7 @@ def study(
 def commonest(keys: np.ndarray, parts: np.ndarray, fit: np.ndarray) -> np.ndarray:
     """Guesses the part that each key had most often in the rows `fit`, or else the commonest."""
     values, key = np.unique(keys, return_inverse=True)
-    table = clusters.cross_table(key[fit], parts[fit], (len(values), len(PARTS_OF_SPEECH)))
+    table = clusters.cross_table(key[fit], parts[fit], (len(values), len(TAGS)))
     return (table + table.sum(axis=0) / (table.sum() + 1)).argmax(axis=1)[key]
 
 

@@ -9,8 +9,9 @@ import tensorflow as tf
 from google.protobuf import text_format
 from tensorboard.plugins.projector import ProjectorConfig
 
-from tpgn_tf.inspection.words import PARTS_OF_SPEECH, Words
+from tpgn_tf.inspection.words import Words
 from tpgn_tf.io import files
+from tpgn_tf.text.tagger import TAGS
 
 CONFIG_FILE = "projector_config.pbtxt"
 _SIGNAL = "projector/changed"
@@ -23,7 +24,7 @@ def add(
     columns = {
         "word": words.word,
         "position": words.position,
-        "part_of_speech": np.array(PARTS_OF_SPEECH)[words.part],
+        "part_of_speech": np.array(TAGS)[words.part],
         "cluster": [f"cluster {label + 1}" for label in cluster],
         "caption": words.caption,
     }
@@ -47,14 +48,17 @@ def add(
             # The projector opens on the name that sorts first, and caches each tensor by its name.
             stamp = f"{zlib.crc32(tsv.read_bytes()):08x}"
             entry.tensor_name = f"{place:03d} {tsv.parent.name}/{tsv.stem} {stamp}"
-    files.write_text(logdir / CONFIG_FILE, text_format.MessageToString(config))
-    _announce(logdir)
+    files.write_text(logdir / CONFIG_FILE, text := text_format.MessageToString(config))
+    _announce(logdir, zlib.crc32(text.encode()))
 
 
-def _announce(logdir: Path) -> None:
-    """A running projector reads its config again only for a new checkpoint: an empty one does."""
+def _announce(logdir: Path, number: int) -> None:
+    """A running projector reads its config again only when the latest checkpoint has a new name.
+
+    An empty one does. Its number is a digest, since a count restarts if the folder is made again.
+    """
     latest = tf.train.latest_checkpoint(str(logdir))
     if latest and f"{Path(latest).parent.name}/{Path(latest).name}".split("-")[0] != _SIGNAL:
         return  # The folder has checkpoints of someone else's, which the manager would delete.
     manager = tf.train.CheckpointManager(tf.train.Checkpoint(), str(logdir), 1, None, _SIGNAL)
-    manager.save(int(latest.rpartition("-")[2]) + 1 if latest else 1)
+    manager.save(number)

@@ -14,12 +14,19 @@ from PIL import Image
 
 from tpgn_tf.data.dataset import Photo
 from tpgn_tf.errors import TpgnError
-from tpgn_tf.inspection import clusters, figures
-from tpgn_tf.inspection.words import PARTS_OF_SPEECH, Words
+from tpgn_tf.inspection import clusters, figures, findings
+from tpgn_tf.inspection.words import Words
 from tpgn_tf.io import files
+from tpgn_tf.text.tagger import TAGS
 from tpgn_tf.vision.photo_reader import thumbnail_url
 
 REPORT_FILE = "roles.html"
+CLUSTER_COUNTS = (2, 10)
+FILES = (
+    REPORT_FILE,
+    "map_parts.png",
+    *(f"{kind}_k{k}.png" for kind in ("map", "composition") for k in CLUSTER_COUNTS),
+)
 _SAMPLE_PHOTOS = 12
 
 
@@ -30,14 +37,12 @@ def write(
     words: Words,
     unbinding: np.ndarray,
     labels: Mapping[int, np.ndarray],
-    probes: Mapping[str, Any],
-    interventions: Mapping[str, Any],
+    probes: Mapping[str, findings.Table],
+    causal: Mapping[str, findings.Table],
 ) -> None:
     """Reports on one generated caption a photo. `labels` has each word's cluster, by k."""
     points, sections = clusters.principal_components(unbinding, 2), []
-    pictures = {
-        "map_parts": figures.role_map(points, "part of speech", words.part, PARTS_OF_SPEECH)
-    }
+    pictures = {"map_parts": figures.role_map(points, "part of speech", words.part, TAGS)}
     for k, label in labels.items():
         described = [_describe(words.word[label == cluster], len(words)) for cluster in range(k)]
         names = [
@@ -72,7 +77,9 @@ def write(
         sections=sections,
         samples=samples,
         probes=probes,
-        interventions=interventions,
+        finding=findings.conclusion(causal["Interventions"]),
+        interventions=causal["Interventions"],
+        patterns=causal.get("Patterns"),
         parts_map=base64.b64encode(pictures["map_parts"]).decode(),
         colours=figures.COLOURS,
     )

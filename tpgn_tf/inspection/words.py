@@ -4,25 +4,9 @@ import dataclasses
 from collections.abc import Sequence
 
 import numpy as np
-import textblob.en
 
+from tpgn_tf.text import tagger
 from tpgn_tf.text.tokenizer import detokenize
-
-PARTS_OF_SPEECH = (
-    *("determiner", "adjective", "noun", "verb", "preposition"),
-    *("conjunction", "number", "pronoun", "adverb", "other"),
-)
-_BY_PENN_PREFIX = {
-    **{"DT": "determiner", "JJ": "adjective", "NN": "noun", "VB": "verb", "MD": "verb"},
-    **{"IN": "preposition", "TO": "preposition", "CC": "conjunction", "CD": "number"},
-    **{"PR": "pronoun", "WP": "pronoun", "RB": "adverb", "RP": "adverb"},
-}
-
-
-def parts_of_speech(sentence: Sequence[str]) -> list[int]:
-    """Indices into PARTS_OF_SPEECH, from the Pattern tagger, which knows English only."""
-    tagged = textblob.en.parser.find_tags(list(sentence))
-    return [PARTS_OF_SPEECH.index(_BY_PENN_PREFIX.get(tag[:2], "other")) for _, tag in tagged]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,7 +17,7 @@ class Words:
       sentence_photos: For each sentence, the index of its photo.
       sentence: The index of the word's sentence.
       position: From 1.
-      part: An index into PARTS_OF_SPEECH.
+      part: An index into `tagger.TAGS`.
     """
 
     sentences: Sequence[Sequence[str]]
@@ -52,7 +36,7 @@ class Words:
             np.array([word for sentence in sentences for word in sentence], object),
             np.repeat(np.arange(len(sentences)), lengths),
             np.concatenate([np.arange(1, length + 1) for length in lengths]),
-            np.concatenate([parts_of_speech(sentence) for sentence in sentences]),
+            np.array([tagger.TAGS.index(tag) for words in sentences for tag in tagger.tag(words)]),
         )
 
     def __len__(self) -> int:
@@ -70,6 +54,4 @@ class Words:
     @property
     def caption(self) -> np.ndarray:
         """The text that each word stands in."""
-        return np.array([detokenize(sentence) for sentence in self.sentences], object)[
-            self.sentence
-        ]
+        return np.array(list(map(detokenize, self.sentences)), object)[self.sentence]
