@@ -53,8 +53,11 @@ def test_prepare_and_evaluate_read_whatever_is_written(ending, tree):
         ranks = range(1 if ending == ".json" else 2)
         captions = [Caption(text + " too" * rank, -1.5, (), tree) for rank in ranks]
         output.add(name, rows_of(name, captions, SOURCE, tags=[("sea lion", 0.12), ("hen", -0.5)]))
+    for name in (withheld := [f"trip/{number}.jpg" for number in range(5)]):
+        output.add(name, rows_of(name, [Caption("a cat", -9.0, confidence=0.1)], SOURCE, 0.5))
     output.finish()
     assert {photo.name: photo.captions[0] for photo in read_captions([path])} == said
+    said |= dict.fromkeys(withheld, "")
     wanted = [CaptionedPhoto(name[5:], number, None, []) for number, name in enumerate(said)]
     assert Results(path).of(wanted) == dict(enumerate(said.values()))
     assert saved(path, "tags")[0] == [["sea lion", 0.12], ["hen", -0.5]]

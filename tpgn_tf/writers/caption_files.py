@@ -10,11 +10,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import chardet
-
 from tpgn_tf.data.photos import photo_names
 from tpgn_tf.errors import TpgnError, UsageError
-from tpgn_tf.io import files, outputs, spreadsheet
+from tpgn_tf.io import files, outputs, spreadsheet, text_files
 from tpgn_tf.writers import coco
 from tpgn_tf.writers.rows import COLUMNS, Row, tags_text
 
@@ -37,7 +35,7 @@ class CaptionFile:
     def __init__(self, path: Path, keep: bool = True) -> None:
         self.path = path
         content = path.read_bytes() if keep and path.exists() else b""
-        self._encoding = chardet.detect(content, max_bytes=len(content) or 1)["encoding"] or "utf-8"
+        self._encoding = text_files.encoding_of(content)
         try:
             self._text = content.decode(self._encoding)
         except UnicodeError:

@@ -6,6 +6,7 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
+from tpgn_tf.data.captions.folder import caption_files
 from tpgn_tf.data.photos.photo_names import canonical
 from tpgn_tf.errors import TpgnError
 from tpgn_tf.io import files, progress
@@ -61,17 +62,6 @@ class Sidecars:
             if path.suffix.lower() in _ENDINGS and _key(path.with_suffix("")) in own:
                 return path
         return Path(f"{photo if shared else stem}.txt")
-
-
-def caption_files(photos: Sequence[Path]) -> dict[Path, list[Path]]:
-    texts = collections.defaultdict(list)
-    for folder in {photo.parent for photo in photos}:
-        with contextlib.suppress(OSError):
-            for path in folder.iterdir():
-                if path.suffix.lower() in (*_ENDINGS, ".json"):
-                    texts[_key(path.with_suffix(""))].append(path)
-    found = {p: texts[_key(p)] + texts[_key(p.with_suffix(""))] for p in photos}
-    return {photo: paths for photo, paths in found.items() if paths}
 
 
 def _has_appeared(photo: Path) -> bool:
