@@ -9,7 +9,7 @@ from tpgn_tf.data.dataset import Dataset
 from tpgn_tf.errors import TpgnError
 from tpgn_tf.evaluation import bootstrap, scoring
 from tpgn_tf.evaluation.cider import CiderD, scored_tokens
-from tpgn_tf.evaluation.results import distinct_share, write_results
+from tpgn_tf.evaluation.results import distinct_share
 from tpgn_tf.experiments.reproduction import differences, records
 from tpgn_tf.experiments.reproduction.plan import (
     PLAIN,
@@ -21,6 +21,7 @@ from tpgn_tf.experiments.reproduction.plan import (
 )
 from tpgn_tf.io import progress
 from tpgn_tf.text.tokenizer import tokenize
+from tpgn_tf.writers.coco import write_results
 
 # Runs `tpgn` with these arguments, and gives the validation scores that it prints.
 Train = Callable[[list[str]], dict[str, float]]
@@ -137,7 +138,10 @@ class Runner:
         captions, likelihood = run_model(self._model(run), self._dataset, photos, {**run.options})
         if captions is None:
             return {"test": likelihood}
-        write_results(self._runs_dir / f"{run.name}.json", photos, captions)
+        rows = [
+            {"image_id": p.image_id, "caption": c} for p, c in zip(photos, captions, strict=True)
+        ]
+        write_results(self._runs_dir / f"{run.name}.json", rows)
         scores = scoring.score(captions, [photo.captions for photo in photos])
         return {
             "test": scores.values | likelihood | {"distinct_share": distinct_share(captions)},
