@@ -11,7 +11,6 @@ WHOLE = os.environ.get("TPGN_ONLY") != "captcha"
 FOR_THE_CAPTCHA = [
     "absl-py>=2.1",
     "chardet>=7",
-    "charset-normalizer>=3.3",
     "filelock>=3.25",
     "flask>=3.1",
     "numpy>=1.26",
