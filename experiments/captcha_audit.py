@@ -11,95 +11,128 @@ import functools
 import json
 from pathlib import Path
 
-from tpgn_tf.captcha.audit import audit_report, learning_bot, look_alikes, siege
-from tpgn_tf.captcha.audit.audit import Audit, Row
+from tpgn_tf.captcha.audit import attacks, learning_bot, report
+from tpgn_tf.captcha.audit.audit import Audit
+from tpgn_tf.captcha.grading.attempts import AttemptRule
+from tpgn_tf.captcha.grading.grader import Grading
+from tpgn_tf.captcha.grading.meteor_grader import SentenceMeteor
 from tpgn_tf.captcha.grading.rank_grader import RankGrader
-from tpgn_tf.captcha.pool import machines
+from tpgn_tf.captcha.pool import attackers, selection
+from tpgn_tf.captcha.pool.attackers import Attacker
 from tpgn_tf.captcha.pool.pool import Pool
-from tpgn_tf.experiments import captcha_flags, command, flags
+from tpgn_tf.captcha.server.limits import Limits
+from tpgn_tf.experiments import command, flags
 from tpgn_tf.io import outputs, progress
 
-_POOL_DIR = captcha_flags.pool_dir()
+_POOL_DIR = flags.DEFINE_string("pool_dir", "", "The pool to audit.")
 _MODELS = flags.models("to try")
-_RESULTS = captcha_flags.results("to try")
+_RESULTS = flags.DEFINE_multi_string(
+    "results", [], "The COCO results file of a captioner to try. May be repeated."
+)
+_TAGS = flags.DEFINE_integer(
+    "tags",
+    None,
+    "Also try this many of a model's best tags as an answer. "
+    f"(default: {attackers.TAGS}, for the models that have tags)",
+    lower_bound=0,
+    upper_bound=50,
+)
 _DATA_DIR = flags.data_dir()
 _BACKBONE_PATH = flags.backbone_path()
-_GRADING = captcha_flags.Grading()
-_LIMITS = captcha_flags.limits()
+_SETTINGS = Grading.fields() | AttemptRule.fields() | Limits.fields()
+for _field in _SETTINGS.values():
+    flags.define(_field)
 _SEED = flags.seed()
 _JSON = flags.json_output("one JSON object in place of the table")
 _PLOT = flags.DEFINE_string(
     "plot", None, "Where to draw the rates, as .png, .svg or .pdf. (default: POOL_DIR/audit.png)"
 )
-
-_NO_SIEGE = "\nThe learning bot is tried against the rank grader only."
+_OVERWRITE = flags.overwrite("the file of --plot")
 
 
 def main(_: list[str]) -> None:
     command.need(_POOL_DIR)
-    pool, rule = Pool.open(Path(_POOL_DIR.value)), _GRADING.rule()
-    plot = flags.optional_path(_PLOT) or pool.folder / "audit.png"
-    if plot.suffix.lower() not in (".png", ".svg", ".pdf"):
-        raise flags.Error("--plot must end in .png, .svg or .pdf")
-    outputs.require_replaceable(plot, "plot", outputs.CHART)
-    captioners, similar = _machines(pool)
+    given = flags.given(_SETTINGS)
+    grading, rule, limits = Grading.pick(given), AttemptRule.pick(given), Limits.pick(given)
+    ranks = grading.grader == "rank"
+    if not ranks:
+        flags.refuse(Limits.fields(), "is for the learning bot, which needs --grader=rank")
+    if not _MODELS.value:
+        flags.refuse(["tags", "backbone_path"], "needs --model")
+    pool = Pool.open(Path(_POOL_DIR.value))
+    selection.check_size(pool, len(pool.shown))
+    plot = _plot_path(pool)
+    captioners, similar = _attackers(pool)
 
-    with _GRADING.meteor:
-        audit = Audit(pool, functools.partial(_GRADING.grader_of, pool), rule)
-        rows: list[Row] = [*audit.people(_SEED.value), *audit.blind()]
-        rows += [row for machine in captioners for row in audit.machine(machine)]
-        rows += audit.machine(similar, "similar") if similar else []
+    with SentenceMeteor() as meteor:
+        audit = Audit(pool, functools.partial(grading.build, meteor, pool), rule)
+        rows = [*audit.people(_SEED.value), *audit.blind()]
+        rows += [row for captioner in captioners for row in audit.attacker(captioner)]
+        if similar:
+            rows += audit.attacker(similar, "similar")
+    learning = _learning_bot(pool, rule, limits) if ranks else {}
 
-    ranks = _GRADING.grader.value == "rank"
-    sieges = _sieges(pool) if ranks else {}
-    threshold = f"top {100 * pool.top_share:g}%" if ranks else f"above {_GRADING.gamma2.value:g}"
+    threshold = f"top {100 * pool.top_share:g}%" if ranks else f"above {grading.gamma2:g}"
     title = (
         f"{len(pool.shown):,} of {len(pool.photos):,} photos shown; "
-        f"{_GRADING.grader.value} grader, {threshold}; "
-        f"an attempt needs {rule.passes} of {rule.photos}"
+        f"{grading.grader} grader, {threshold}; "
+        f"an attempt needs {rule.passes_needed} of {rule.photos_per_attempt}"
     )
     if _JSON.value:
-        settings = {
+        content = {
             "revision": pool.revision,
             "photos": len(pool.photos),
             "shown": len(pool.shown),
-            "grader": _GRADING.grader.value,
-            "threshold": pool.top_share if ranks else _GRADING.gamma2.value,
-            "photos_per_attempt": rule.photos,
-            "passes_needed": rule.passes,
+            "grader": grading.grader,
+            "threshold": pool.top_share if ranks else grading.gamma2,
+            **dataclasses.asdict(rule),
+            "rows": rows,
+            "learning_bot": learning,
         }
-        report = {**settings, "rows": rows, "learning_bot": sieges}
-        print(json.dumps(report, default=dataclasses.asdict))
+        print(json.dumps(content, default=dataclasses.asdict))
     else:
-        print(f"{title}. In brackets, 95% intervals.\n\n{audit_report.table(rows)}")
-        print(f"\n{audit_report.learning_table(sieges)}" if sieges else _NO_SIEGE)
-    audit_report.plot(rows, title, plot)
+        print(f"{title}. In brackets, 95% intervals.\n\n{report.table(rows)}\n")
+        untried = "The learning bot is tried against the rank grader only."
+        print(report.learning_table(learning) if learning else untried)
+    report.plot(rows, title, plot)
     progress.say(f"Wrote {plot}")
 
 
-def _sieges(pool: Pool) -> dict[str, list[siege.Milestone]]:
-    grader = RankGrader(pool.references, pool.shown, pool.top_share)
-    _, passes = learning_bot.covering_guesses(pool, grader)
-    return {
-        name: siege.besiege(passes, _GRADING.rule(), _LIMITS(), many, _SEED.value)
-        for name, many in [("One address", False), ("Many addresses", True)]
-    }
+def _plot_path(pool: Pool) -> Path:
+    """The plot in the pool's own folder follows the pool, so an earlier one is drawn over."""
+    path = flags.optional_path(_PLOT) or pool.folder / "audit.png"
+    if path.suffix.lower() not in (".png", ".svg", ".pdf"):
+        raise flags.Error("--plot must end in .png, .svg or .pdf")
+    ours = not _PLOT.value and report.is_plot(path)
+    outputs.require_writable(path, "plot", _OVERWRITE.value or ours)
+    return path
 
 
-def _machines(pool: Pool) -> tuple[list[machines.Machine], machines.Machine | None]:
+def _attackers(pool: Pool) -> tuple[list[Attacker], Attacker | None]:
     """The captioners, those that chose the pool first, and the attack by similar photos."""
-    given = machines.from_results(pool, list(map(Path, _RESULTS.value)))
-    models = machines.load_models(_MODELS.value, flags.optional_path(_BACKBONE_PATH))
+    given = attackers.from_results(pool, list(map(Path, _RESULTS.value)))
+    models = attackers.load_models(_MODELS.value, flags.optional_path(_BACKBONE_PATH))
+    given += attackers.from_models(pool, pool.shown, models, _TAGS.value)
     if _DATA_DIR.value:
-        similar = look_alikes.from_dataset(pool, Path(_DATA_DIR.value), list(models.values()))
+        similar = attacks.similar_in_dataset(pool, Path(_DATA_DIR.value), list(models.values()))
     elif models:
-        similar = look_alikes.from_pool(pool, next(iter(models.values())))
+        similar = attacks.similar_in_pool(pool, next(iter(models.values())))
     else:
         similar = None
         progress.warn("the attack by similar photos was not tried. It needs --data_dir or --model.")
-    given += [machines.from_model(pool, pool.shown, *named) for named in models.items()]
-    names = {machine.name for machine in given}
-    return [m for m in machines.from_pool(pool) if m.name not in names] + given, similar
+    names = {attacker.name for attacker in given}
+    return [each for each in attackers.from_pool(pool) if each.name not in names] + given, similar
+
+
+def _learning_bot(
+    pool: Pool, rule: AttemptRule, limits: Limits
+) -> dict[str, list[learning_bot.Milestone]]:
+    grader = RankGrader(pool.references, pool.shown, pool.top_share)
+    _, passes = learning_bot.covering_guesses(pool, grader)
+    return {
+        name: learning_bot.simulate(passes, rule, limits, many, _SEED.value)
+        for name, many in [("One address", False), ("Many addresses", True)]
+    }
 
 
 if __name__ == "__main__":

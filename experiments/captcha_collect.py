@@ -8,7 +8,7 @@ Each description is saved at once. Stopped and run again, it goes on from the fi
 from pathlib import Path
 
 from tpgn_tf.captcha import web
-from tpgn_tf.captcha.collect import collect_page
+from tpgn_tf.captcha.collect import page
 from tpgn_tf.captcha.collect.collection import PhotoCollection
 from tpgn_tf.experiments import command, flags
 from tpgn_tf.io import web_server
@@ -27,9 +27,9 @@ def main(_: list[str]) -> None:
     with web_server.listen(_HOST.value, _PORT.value) as listener:
         # Where other machines can connect, only people who are given the link get in.
         key = "" if web_server.is_local(listener) else collection.team.key
-        link = f"{web_server.url(listener)}/{key}{'/' * bool(key)}"
+        link = web_server.url(listener) + (f"/{key}/" if key else "/")
         print(f"Describe {len(collection.counts):,} photos at {link}", flush=True)
-        web.serve(collect_page.create_app(collection, key), listener)
+        web.serve(page.create_app(collection, key), listener)
 
 
 if __name__ == "__main__":

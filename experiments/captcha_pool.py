@@ -1,6 +1,7 @@
 """Makes or updates a pool of photos that machines caption badly.
 
-    tpgn captcha_pool --captions=captions.csv --images=photos --pool_dir=pool --model=flickr8k_tpgn
+    tpgn captcha_pool --captions=captions.csv --images=photos --pool_dir=pool \\
+        --model=coco_tpgn_siglip
 
 Run again on a pool, it adds the photos given, removes those in --exclude, and chooses anew.
 """
@@ -8,21 +9,32 @@ Run again on a pool, it adds the photos given, removes those in --exclude, and c
 import dataclasses
 from pathlib import Path
 
-from tpgn_tf.captcha.pool import intake, machines, selection
-from tpgn_tf.captcha.pool.pool import Pool
+from tpgn_tf.captcha.pool import attackers, intake, selection
+from tpgn_tf.captcha.pool.pool import COPIES, Pool
 from tpgn_tf.data import left_out
 from tpgn_tf.data.captions.reader import CaptionedPhoto, read_captions_with_blanks
+from tpgn_tf.data.captions.reading import ReadingOptions
 from tpgn_tf.data.photos.photo_index import PhotoIndex
 from tpgn_tf.errors import TpgnError
 from tpgn_tf.evaluation import java
-from tpgn_tf.experiments import captcha_flags, command, flags
+from tpgn_tf.experiments import command, flags
 from tpgn_tf.io import files
 
 _CAPTIONS = flags.captions()
 _IMAGES = flags.images()
-_POOL_DIR = captcha_flags.pool_dir()
+_POOL_DIR = flags.DEFINE_string("pool_dir", "", "The folder to make or update.")
 _MODELS = flags.models("that must fail on every photo shown")
-_RESULTS = captcha_flags.results("that must fail on every photo shown")
+_RESULTS = flags.DEFINE_multi_string(
+    "results", [], "The COCO results file of such a captioner. May be repeated."
+)
+_TAGS = flags.DEFINE_integer(
+    "tags",
+    None,
+    "Also drop a photo if this many of a model's best tags pass as an answer. 0 turns that off. "
+    f"(default: {attackers.TAGS}, for the models that have tags)",
+    lower_bound=0,
+    upper_bound=50,
+)
 _BACKBONE_PATH = flags.backbone_path()
 _SPLITS = flags.DEFINE_list(
     "splits", [], "Take only these splits of the captions, such as val,test. (default: all)"
@@ -49,6 +61,9 @@ _TOP_SHARE = flags.DEFINE_float(
     lower_bound=0.0001,
     upper_bound=0.5,
 )
+_OVERWRITE = flags.overwrite(
+    "the references of a photo that is given again, and a different photo of the same name"
+)
 
 
 def main(_: list[str]) -> None:
@@ -56,6 +71,15 @@ def main(_: list[str]) -> None:
     folder = Path(_POOL_DIR.value)
     if _CAPTIONS.value or _IMAGES.value or not Pool.exists(folder):
         command.need(_CAPTIONS, _IMAGES)
+    else:
+        flags.refuse(["splits", "overwrite", *ReadingOptions.fields()], "needs --captions")
+    if not _MODELS.value:
+        flags.refuse(["tags", "backbone_path"], "needs --model")
+    report_path = folder / left_out.FILE
+    if report_path.exists() and not ((folder / COPIES).is_dir() or _OVERWRITE.value):
+        raise TpgnError(
+            f"{report_path}: is not a pool's. Choose another folder, or --overwrite it."
+        )
     index = PhotoIndex(list(map(Path, _IMAGES.value)))
     entries = _entries(index)
 
@@ -63,7 +87,7 @@ def main(_: list[str]) -> None:
         pool = Pool.open(folder) if Pool.exists(folder) else Pool(folder)
         pool.gamma1 = pool.gamma1 if _GAMMA1.value is None else _GAMMA1.value
         pool.top_share = _TOP_SHARE.value or pool.top_share
-        report = intake.add_photos(pool, entries, index)
+        report = intake.add_photos(pool, entries, index, _OVERWRITE.value)
         for new in _NEW_PHOTOS.value:
             intake.add_waiting(pool, Path(new))
         if _EXCLUDE.value:
@@ -71,15 +95,15 @@ def main(_: list[str]) -> None:
         if entries:
             report.write(folder)
         if reasons := report.summary():
-            print(f"Left out, and listed in {folder / left_out.FILE}:", *reasons, sep="\n  ")
+            print(f"Left out, and listed in {report_path}:", *reasons, sep="\n  ")
         selection.check_size(pool, len(pool.photos))
         everything = dataclasses.replace(pool, photos=[*pool.photos, *pool.waiting])
-        dropped = selection.choose(pool, _captioners(everything))
+        dropped = selection.choose(pool, _attackers(everything))
         pool.save()
 
     if pool.captioners:
         print(
-            f"Dropped against {', '.join(pool.captioners)}: {dropped.by_gamma1:,} photos by "
+            f"Dropped against {' and '.join(pool.captioners)}: {dropped.by_gamma1:,} photos by "
             f"METEOR, and {dropped.by_grader:,} more on which the rank grader passed."
         )
     print(
@@ -104,14 +128,13 @@ def _entries(index: PhotoIndex) -> list[CaptionedPhoto]:
     return [entry for entry in entries if entry.split in _SPLITS.value]
 
 
-def _captioners(pool: Pool) -> list[machines.Machine]:
-    found = machines.from_results(pool, list(map(Path, _RESULTS.value)))
+def _attackers(pool: Pool) -> list[attackers.Attacker]:
+    found = attackers.from_results(pool, list(map(Path, _RESULTS.value)))
     if _MODELS.value and pool.gamma1 < 1:
-        with selection.naming_gamma1():
+        with selection.suggesting_gamma1():
             java.find_java()  # Captioning is slow, so fail before it.
-    models = machines.load_models(_MODELS.value, flags.optional_path(_BACKBONE_PATH))
-    photos = range(len(pool.photos))
-    return found + [machines.from_model(pool, photos, *named) for named in models.items()]
+    models = attackers.load_models(_MODELS.value, flags.optional_path(_BACKBONE_PATH))
+    return found + attackers.from_models(pool, range(len(pool.photos)), models, _TAGS.value)
 
 
 if __name__ == "__main__":

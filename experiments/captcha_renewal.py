@@ -1,26 +1,38 @@
-"""Shows what visitors have added to a pool, and removes photos from it while it is served.
+"""Shows what visitors have added to a pool, removes photos, and erases visitors' words.
 
-    tpgn captcha_renewal --pool_dir=pool [--remove=PHOTO]… [--save]
+    tpgn captcha_renewal --pool_dir=pool [--remove=PHOTO]… [--erase=TEXT]… [--save]
 
 Prints a table with a row for each description: the photo, what became of it, whether the words are
-now a reference, and the words. Every replica that shares the store follows a removal at once.
+now a reference, and the words. Every replica that shares the store follows a change at once.
 """
 
+from collections.abc import Callable
 from pathlib import Path
 
-from absl import flags
-
-from tpgn_tf.captcha.pool import ledger, selection
+from tpgn_tf.captcha import visitors
+from tpgn_tf.captcha.grading.rank_grader import photos_needed
+from tpgn_tf.captcha.pool import selection
 from tpgn_tf.captcha.pool.pool import Pool
-from tpgn_tf.captcha.server.store import Store
-from tpgn_tf.data.photos.photo_names import NameIndex
+from tpgn_tf.captcha.server import moderation, records
+from tpgn_tf.captcha.server.ledger import Ledger
+from tpgn_tf.captcha.server.store import Store, StoreOptions
 from tpgn_tf.errors import TpgnError
-from tpgn_tf.experiments import captcha_flags, command
+from tpgn_tf.experiments import command, flags
 from tpgn_tf.io import files, progress, spreadsheet
 
-_POOL_DIR = captcha_flags.pool_dir()
-_STORE = captcha_flags.store()
+_POOL_DIR = flags.DEFINE_string("pool_dir", "", "The pool, as the server has it.")
+flags.define(StoreOptions.fields()["store"])
 _REMOVE = flags.DEFINE_multi_string("remove", [], "A photo's name. May be repeated.")
+_ERASE = flags.DEFINE_multi_string(
+    "erase", [], "Erase every description that has this text, in any letter case. May be repeated."
+)
+_ERASE_ADDRESS = flags.DEFINE_multi_string(
+    "erase_address",
+    [],
+    "Erase every description that came from this IP address. Needs the server's "
+    "TPGN_CAPTCHA_SECRET. May be repeated.",
+)
+_ERASE_ALL = flags.DEFINE_bool("erase_all", False, "Erase every description that visitors gave.")
 _SAVE = flags.DEFINE_bool(
     "save", False, "Write the changes into the pool's folder, for an audit or a backup."
 )
@@ -28,40 +40,52 @@ _SAVE = flags.DEFINE_bool(
 
 def main(_: list[str]) -> None:
     command.need(_POOL_DIR)
-    pool = Pool.open(Path(_POOL_DIR.value))
-    store = captcha_flags.open_store(_STORE, pool)
-    names = {photo.key: photo.name for photo in [*pool.photos, *pool.waiting]}
-    index, keys = NameIndex(names.items()), []
-    for name in _REMOVE.value:
-        if len(found := index.matches(name)) != 1:
-            raise TpgnError(
-                f"--remove={name} fits {len(found)} photos. Name one as the table does."
-            )
-        keys.append(found[0][0])
-    for key in keys:
-        store.append(ledger.KEY, ledger.event("removed", key))
-
-    events = _applied(pool, store)
-    references = {photo.key: photo.references for photo in events.pool().photos}
-    print(spreadsheet.row(["photo", "state", "reference", "description"], "\t"), end="")
-    for key, name in names.items():
-        state = events.fates.get(key, "waiting" if key in events.waiting else "joined")
-        for text in events.descriptions.get(key, {}).values() or [""] * (key in events.fates):
-            used = "yes" if text in references.get(key, ()) else "no"
-            print(spreadsheet.row([name, state, used, text], "\t"), end="")
+    chosen, folder = _to_erase(), Path(_POOL_DIR.value)
+    pool = Pool.open(folder)
+    store = StoreOptions(**flags.given(["store"])).open(folder, create=False)
+    moderation.remove(pool, store, _REMOVE.value)
+    if _ERASE.value or _ERASE_ADDRESS.value or _ERASE_ALL.value:
+        _erase(pool, store, chosen)
+    for row in moderation.table(Pool.open(folder), store):
+        print(spreadsheet.row(row, "\t"), end="")
     if _SAVE.value:
-        with files.lock_folder(pool.folder):
-            pool = _applied(Pool.open(pool.folder), store).pool()
+        with files.lock_folder(folder):
+            pool = Ledger.read(Pool.open(folder), store).pool()
             selection.check_size(pool, len(pool.shown))
             pool.save()
         progress.say(f"Revision {pool.revision} shows {len(pool.shown):,} photos.")
 
 
-def _applied(pool: Pool, store: Store) -> ledger.Ledger:
-    events = ledger.Ledger(pool)
-    for event in store.since(ledger.KEY, 0):
-        events.apply(event)
-    return events
+def _to_erase() -> Callable[[str, str], bool]:
+    parts, clients = [text.strip().casefold() for text in _ERASE.value], set()
+    if "" in parts:
+        raise flags.Error("--erase needs some text. To erase everything, give --erase_all")
+    if _ERASE_ALL.value and (parts or _ERASE_ADDRESS.value):
+        raise flags.Error("--erase_all leaves nothing for --erase or --erase_address to choose")
+    for text in _ERASE_ADDRESS.value:
+        if not (address := visitors.client_at(text)):
+            raise flags.Error(f"--erase_address={text} is not an IP address")
+        hashed = records.address_hash(address)  # What a store has until a server migrates it.
+        clients |= {hashed, records.client_id(records.read_secret(), hashed)}
+    return lambda client, text: (
+        _ERASE_ALL.value or client in clients or any(part in text.casefold() for part in parts)
+    )
+
+
+def _erase(pool: Pool, store: Store, chosen: Callable[[str, str], bool]) -> None:
+    count = moderation.erase(pool, store, chosen)
+    if not (count or _ERASE_ALL.value):
+        raise TpgnError(
+            "No description fits, so none was erased. Check the text or the address, and that "
+            "--store and TPGN_CAPTCHA_SECRET are the server's."
+        )
+    progress.say(f"Descriptions erased: {count:,}.")
+    shown = len(Ledger.read(Pool.open(pool.folder), store).pool().shown)
+    if shown < (needed := photos_needed(pool.top_share)):
+        progress.error(
+            f"{pool.folder}: now shows {shown} photos, and nobody can pass with fewer than "
+            f"{needed}. Add some with `tpgn captcha_pool`."
+        )
 
 
 if __name__ == "__main__":

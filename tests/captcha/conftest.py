@@ -1,10 +1,16 @@
+import re
 import shutil
 import socket
+import ssl
 import subprocess
+import threading
 import time
 
 import pytest
 import redis
+import trustme
+from werkzeug.middleware.http_proxy import ProxyMiddleware
+from werkzeug.serving import make_server
 
 from tests.captcha import scenes
 from tpgn_tf.captcha.pool.pool import Pool
@@ -35,6 +41,41 @@ def describe(pool):
     """Looks at a photo's bytes, and describes it as a person would."""
     indexes = {pool.path(photo).read_bytes(): i for i, photo in enumerate(pool.photos)}
     return lambda content: scenes.answer(indexes[content])
+
+
+@pytest.fixture(scope="module")
+def https_proxy(tmp_path_factory):
+    """Starts an HTTPS proxy on loopback, which appends to X-Forwarded-For as a site's would."""
+    authority, proxies = trustme.CA(), []
+    authority.cert_pem.write_to_path(certificate := tmp_path_factory.mktemp("tls") / "ca.pem")
+    authority.issue_cert("127.0.0.1").configure_cert(tls := ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER))
+
+    def run(targets, app=None):
+        for target in targets.values():
+            target["headers"] = {"X-Forwarded-For": "192.0.2.1"}
+        proxy = make_server("127.0.0.1", 0, ProxyMiddleware(app, targets), True, ssl_context=tls)
+        proxy.authority = certificate
+        threading.Thread(target=proxy.serve_forever, daemon=True).start()
+        proxies.append(proxy)
+        return proxy
+
+    yield run
+    for proxy in proxies:
+        proxy.shutdown()
+
+
+@pytest.fixture
+def page(browser):
+    """A phone's screen. A script error, a blocked resource or another host fails the test."""
+    errors, screen = [], {"width": 320, "height": 640}
+    with browser.new_context(viewport=screen, ignore_https_errors=True) as context:
+        elsewhere = re.compile(r"^(?!https?://127\.0\.0\.1:)")
+        context.route(elsewhere, lambda route: (errors.append(route.request.url), route.abort()))
+        page = context.new_page()
+        page.on("pageerror", lambda error: errors.append(error))
+        page.on("console", lambda line: "Security Policy" in line.text and errors.append(line.text))
+        yield page
+    assert not errors
 
 
 class RedisServer:

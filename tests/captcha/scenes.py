@@ -2,10 +2,12 @@
 
 import itertools
 import json
+from types import SimpleNamespace
 
 import numpy as np
 from PIL import Image
 
+from tpgn_tf import Caption, TpgnError
 from tpgn_tf.captcha.pool.pool import Pool, PoolPhoto
 
 COLOURS = ["black", "white", "brown", "yellow", "spotted"]
@@ -13,6 +15,7 @@ ANIMALS = ["horse", "rabbit", "elephant", "penguin", "tiger", "monkey"]
 PLACES = ["beach", "forest", "kitchen", "bridge"]
 SCENES = list(itertools.product(COLOURS, ANIMALS, PLACES))
 WRONG = "nothing that I can make out"
+FEATURES = np.eye(len(SCENES), dtype=np.float32)  # A scene resembles only itself.
 
 
 def name(index):
@@ -63,3 +66,30 @@ def write_results(path, good, otherwise=WRONG):
 def pool_in_memory(folder, **settings):
     photos = [PoolPhoto(f"{i:040x}", name(i), name(i), references(i)) for i in range(len(SCENES))]
     return Pool(folder, photos=photos, **settings)
+
+
+class SeeingModel:
+    """Stands where a loaded model does. It describes some scenes, and may have tags for some."""
+
+    def __init__(self, pool, describes=None, tags_of=None, weight=0.0, width=None):
+        every = [*pool.photos, *pool.waiting]
+        self._scenes = {pool.path(photo): int(photo.name[13:-4]) for photo in every}
+        self._describes, self._tags, self._width, self.seen = describes, tags_of, width, []
+        self.keras_model = SimpleNamespace(
+            get_weights=lambda: [np.array(weight)], spec=SimpleNamespace(feature_width=len(SCENES))
+        )
+
+    def features(self, paths):
+        self.seen += (indexes := [self._scenes[path] for path in paths])
+        return FEATURES[indexes, : self._width]
+
+    def caption_features(self, rows):
+        knows = self._describes
+        texts = [answer(i) if knows is None or i in knows else WRONG for i in rows.argmax(axis=1)]
+        return [[Caption(text, 0)] for text in texts]
+
+    def tags(self, row, n):
+        if self._tags is None:
+            raise TpgnError("This model has no tags.")
+        words = SCENES[row.argmax()] if row.argmax() in self._tags else ["blur"]
+        return [(word, 1.0) for word in words[:n]]

@@ -5,12 +5,13 @@ from tpgn_tf.captcha.grading.attempts import AttemptRule
 from tpgn_tf.captcha.grading.meteor_grader import SentenceMeteor
 from tpgn_tf.captcha.grading.rank_grader import RankGrader
 from tpgn_tf.captcha.server import api, sqlite_store
-from tpgn_tf.captcha.server.challenges import Challenges, Limits
+from tpgn_tf.captcha.server.challenges import Challenges
+from tpgn_tf.captcha.server.limits import Limits
 from tpgn_tf.captcha.server.live_pool import LivePool
-from tpgn_tf.captcha.server.renewal import Renewal
-from tpgn_tf.captcha.visitors import Visitors
+from tpgn_tf.captcha.server.renewal import Renewal, RenewalOptions
+from tpgn_tf.captcha.visitors import PRIVATE_NETWORKS, Visitors
 
-SECRET = "sésame"
+SECRET = "sésame, ouvre-toi"
 SHOP = "https://shop.example"
 
 
@@ -19,15 +20,17 @@ def grader_of(pool):
 
 
 class Site:
-    def __init__(self, pool, describe, folder, rate=0, most_work=0, renewal=None):
+    def __init__(
+        self, pool, describe, folder, rate=0, max_work=0, renewal=None, proxies=PRIVATE_NETWORKS
+    ):
         self.now, self._describe, self.replies = 0, describe, []
         store = sqlite_store.SqliteStore(folder / "state.sqlite", lambda: self.now)
         self.live = LivePool(pool, grader_of, store)
-        renewal = renewal and Renewal(self.live, store, SentenceMeteor(), **renewal)
-        limits = Limits(rate, most_work=most_work)
-        self.challenges = Challenges(self.live, store, AttemptRule(), limits, renewal)
-        visitors = Visitors(["HTTPS://Shop.example:443/"], ["10.0.0.0/8"])
-        app = api.create_app(self.challenges, SECRET, visitors)
+        renewal = renewal and Renewal(self.live, store, SentenceMeteor(), RenewalOptions(**renewal))
+        limits = Limits(rate, max_work=max_work)
+        self.challenges = Challenges(self.live, store, SECRET, AttemptRule(), limits, renewal)
+        visitors = Visitors(["HTTPS://Shop.example:443/"], proxies)
+        app = api.create_app(self.challenges, visitors)
         app.after_request(lambda response: self.replies.append(response) or response)
         self.client = app.test_client()
 

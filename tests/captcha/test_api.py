@@ -1,16 +1,22 @@
 import contextlib
 import datetime
+import hashlib
 import re
+import shutil
 import sqlite3
 
 import hypothesis
 import hypothesis.strategies as st
 import pytest
 
-from tests.captcha import scenes
+from tests.captcha import flickr, scenes
 from tests.captcha.site import SECRET, SHOP, Site
 from tpgn_tf import TpgnError
-from tpgn_tf.captcha.server import sqlite_store
+from tpgn_tf.captcha.grading.grader import Grading
+from tpgn_tf.captcha.pool.pool import Pool
+from tpgn_tf.captcha.server import ledger, sqlite_store
+from tpgn_tf.captcha.server.limits import Limits
+from tpgn_tf.captcha.server.renewal import RenewalOptions
 from tpgn_tf.captcha.visitors import Visitors
 
 
@@ -61,9 +67,9 @@ def test_siteverify_rejects_with_200_and_a_wrong_secret_spends_nothing(site):
 
 def test_tokens_and_challenges_expire(site):
     early, late, challenge = site.play(1, 1)["token"], site.play(1, 1)["token"], site.issue().json
-    site.now = 119
+    site.now = 299
     assert site.verify(early).json["success"]
-    site.now = 120
+    site.now = 300
     assert site.verify(late).json["error-codes"] == ["timeout-or-duplicate"]
     assert site.answer(challenge, scenes.WRONG).json["status"] == "next"
     site.now = 600
@@ -107,28 +113,33 @@ def test_nothing_gives_away_a_name_a_reference_or_a_score(site, pool):
     assert after_right | {"image_url": ""} == after_wrong | {"image_url": ""}
 
 
-def test_only_allowed_origins_get_challenges(site):
+def test_only_allowed_origins_get_challenges_and_the_log_names_the_others(site, capsys):
     allowed = site.client.options("/v1/challenges", headers={"Origin": SHOP})
     assert allowed.headers["Access-Control-Allow-Origin"] == SHOP
     assert site.issue(headers={"Origin": "http://localhost"}).status_code == 200  # The demo.
     for origin in ("https://other.example", SHOP + ".other.example", "http://shop.example", "null"):
         refused = site.issue(headers={"Origin": origin})
         assert refused.status_code == 403 and "Access-Control-Allow-Origin" not in refused.headers
+        assert f"refused a page of '{origin}'" in capsys.readouterr().err
+    for number in range(50):
+        site.client.options("/v1/challenges", headers={"Origin": f"https://{number // 2}.example"})
+    assert len(capsys.readouterr().err.splitlines()) == 6  # Ten a minute.
 
 
 @pytest.mark.parametrize(
     ("first", "second", "same"),
     [
         (("192.0.2.1", ""), ("192.0.2.2", ""), False),
-        (("192.0.2.1", "198.51.100.1"), ("192.0.2.1", "198.51.100.2"), True),
+        (("127.0.0.1", "198.51.100.1"), ("127.0.0.1", "198.51.100.2"), False),
+        (("172.17.0.1", "192.168.0.7"), ("172.17.0.1", "192.168.0.8"), False),
+        (("127.0.0.1", ""), ("127.0.0.1", ""), True),
         (("10.0.0.1", "192.0.2.1"), ("10.0.0.1", "192.0.2.2"), False),
         (("10.0.0.1", "198.51.100.1, 192.0.2.1"), ("10.0.0.2", "192.0.2.1:443, 10.0.0.3"), True),
-        (("10.0.0.1", "nonsense"), ("10.0.0.1", "other nonsense"), True),
         (("2001:db8::1", ""), ("10.0.0.1", "[2001:db8::2]:443"), True),
         (("::ffff:192.0.2.1", ""), ("::ffff:192.0.2.2", ""), False),
     ],
 )
-def test_the_rate_limit_believes_only_trusted_proxies(
+def test_by_default_each_visitor_behind_a_private_proxy_is_a_client(
     pool, describe, tmp_path, first, second, same
 ):
     site = Site(pool, describe, tmp_path, rate=2)
@@ -142,6 +153,91 @@ def test_the_rate_limit_believes_only_trusted_proxies(
     assert issue(*second).status_code == (429 if same else 200)
     site.now = int(issue(*first).headers["Retry-After"])
     assert issue(*first).status_code == 200
+
+
+@pytest.mark.parametrize(
+    ("peer", "headers", "proxies", "fix"),
+    [
+        ("127.0.0.1", {"Origin": SHOP}, "127.0.0.1", "append to X-Forwarded-For"),
+        ("127.0.0.1", {"Host": "captcha.example"}, "127.0.0.1", "append to X-Forwarded-For"),
+        ("10.0.0.1", {"X-Real-IP": "192.0.2.1"}, "10.0.0.0/8", "append to X-Forwarded-For"),
+        ("10.0.0.1", {"X-Forwarded-For": "unknown"}, "10.0.0.0/8", "append to X-Forwarded-For"),
+        ("10.0.0.1", {"X-Forwarded-For": "192.0.2.1", "Origin": SHOP}, "::1", "`trusted_proxies`"),
+    ],
+)
+def test_behind_a_proxy_that_hides_addresses_a_bot_locks_nobody_out(
+    pool, describe, tmp_path, capsys, peer, headers, proxies, fix
+):
+    site = Site(pool, describe, tmp_path, rate=2, proxies=[proxies])
+    request = {"environ_base": {"REMOTE_ADDR": peer}, "headers": headers}
+    for _ in range(3):
+        assert site.play(0, 0, **request)["status"] == "failed"
+    assert site.play(1, 1, **request)["status"] == "passed"
+    assert fix in capsys.readouterr().err and not site.challenges.store.keys("budget:")
+
+
+def test_no_client_escapes_its_limit_by_posing_as_a_proxy(pool, describe, tmp_path, capsys):
+    site = Site(pool, describe, tmp_path, rate=2, proxies=["10.0.0.1"])
+
+    def statuses(peer, header):
+        sent = [{header: f"198.51.100.{number}"} for number in range(3)]
+        return [site.issue(environ_base={"REMOTE_ADDR": peer}, headers=h).status_code for h in sent]
+
+    assert statuses("192.0.2.1", "X-Real-IP") == [200, 200, 429]
+    assert statuses("10.0.0.2", "X-Forwarded-For") == [200, 200, 429]
+    assert statuses("192.0.2.2", "X-Forwarded-For") == [403] * 3
+    assert "192.0.2.2 forwarded. If that is your proxy" in capsys.readouterr().err
+
+
+def test_the_store_names_a_client_only_under_the_secret(pool, describe, tmp_path):
+    site = Site(pool, describe, tmp_path, rate=20)
+    site.play(0, 0, environ_base={"REMOTE_ADDR": "192.0.2.1"})
+    stored = b"".join(path.read_bytes() for path in tmp_path.iterdir())
+    for text in ("192.0.2.1", hashlib.sha256(b"192.0.2.1").hexdigest()[-24:], SECRET):
+        assert text.encode() not in stored
+    site.challenges.secret = "another secret"
+    site.play(0, 0, environ_base={"REMOTE_ADDR": "192.0.2.1"})
+    assert len(site.challenges.store.keys("budget:")) == 2
+
+
+@pytest.mark.parametrize("fault", ["shows 49 photos", "No such file", "references do not pass"])
+def test_health_fails_whenever_nobody_can_pass(tmp_path, capsys, fault):
+    pool = flickr.pool(tmp_path, [scenes.references(n) for n in range(50)])
+    site = Site(pool, None, tmp_path)
+    assert site.client.get("/healthz").status_code == 200
+    assert "tpgn_captcha_healthy 1.0" in site.client.get("/metrics").text
+    if fault == "shows 49 photos":
+        site.challenges.store.append(ledger.KEY, ledger.event("removed", pool.photos[0].key))
+        assert site.issue().status_code == 503
+    elif fault == "No such file":
+        shutil.rmtree(tmp_path / "copies")
+        assert site.client.get(site.issue().json["image_url"]).status_code == 503
+    else:
+        alike = Pool.open(tmp_path)
+        for photo in alike.photos:
+            photo.references = scenes.references(0)
+        alike.save()
+    assert site.client.get("/healthz").status_code == 503 and fault in capsys.readouterr().err
+    assert "tpgn_captcha_healthy 0.0" in site.client.get("/metrics").text
+
+
+@pytest.mark.parametrize(
+    ("settings", "given", "name"),
+    [
+        (Grading, {"gamma2": 0.5}, "gamma2"),
+        (Limits, {"rate_limit": 0, "failures_a_day": 6}, "failures_a_day"),
+        (RenewalOptions, {"renew_share": 0.5}, "renew_share"),
+        (RenewalOptions, {"max_showings": 5}, "max_showings"),
+    ],
+)
+def test_a_setting_that_cannot_apply_is_refused(settings, given, name):
+    with pytest.raises(TpgnError, match=f"`{name}` (applies only|does not apply)"):
+        settings.pick(given)
+
+
+def test_with_no_rate_limit_there_is_no_work_unless_it_is_asked_for():
+    given = [{}, {"rate_limit": 0}, {"rate_limit": 0, "max_work": 9}]
+    assert [Limits.pick(each).max_work for each in given] == [4000, 0, 9]
 
 
 @pytest.mark.parametrize("origin", ["*", "shop.example", "https://*.example", f"{SHOP}/form"])
@@ -182,7 +278,8 @@ def test_no_request_breaks_the_server_or_earns_a_token(site):
     @hypothesis.given(st.dictionaries(names, value), st.binary(), text)
     @hypothesis.example({"secret": "\ud800", "answer": "a b c d \ud800"}, b"[" * 16000, "\0")
     def send(fields, raw, token):
-        for path in f"/v1/challenges/{site.issue().json['id']}/answer", "/siteverify":
+        challenge = f"/v1/challenges/{site.issue().json['id']}"
+        for path in f"{challenge}/answer", f"{challenge}/leave", "/siteverify":
             for body in (
                 {"json": fields},
                 {"data": raw},

@@ -7,12 +7,13 @@ from PIL import Image
 from scipy import stats
 
 from tests.captcha import scenes
-from tpgn_tf import Caption, TpgnError
-from tpgn_tf.captcha.audit import attacks, look_alikes
+from tests.captcha.scenes import FEATURES, SeeingModel
+from tpgn_tf import TpgnError
+from tpgn_tf.captcha.audit import attacks, report
 from tpgn_tf.captcha.audit.audit import Audit
 from tpgn_tf.captcha.grading.attempts import MAX_CHARACTERS, AttemptRule
 from tpgn_tf.captcha.grading.rank_grader import RankGrader
-from tpgn_tf.captcha.pool import machines
+from tpgn_tf.captcha.pool import attackers
 from tpgn_tf.captcha.pool.pool import Pool, PoolPhoto
 from tpgn_tf.data.captions.reader import read_captions
 from tpgn_tf.data.dataset import Dataset, Photo
@@ -21,7 +22,6 @@ from tpgn_tf.text.vocabulary import Vocabulary
 from tpgn_tf.vision.backbone_spec import BackboneSpec
 
 ALL = range(len(scenes.SCENES))
-FEATURES = np.eye(len(ALL), dtype=np.float32)  # A scene resembles only itself.
 
 
 def audit_of(pool):
@@ -36,20 +36,6 @@ def write_dataset(folder, keys):
     photos = [Photo(k, k, "gone.jpg", "train", r, captions[r], [], []) for r, k in enumerate(keys)]
     Dataset(folder, spec, Vocabulary([]), photos).save()
     return folder
-
-
-class SeeingModel:
-    """Stands where a loaded model does, and knows every scene."""
-
-    def __init__(self, pool, width=None):
-        self._indexes = {pool.path(photo): index for index, photo in enumerate(pool.photos)}
-        self._width = width
-
-    def caption_all(self, paths):
-        return [Caption(scenes.answer(self._indexes[path]), 0) for path in paths]
-
-    def features(self, paths):
-        return FEATURES[[self._indexes[path] for path in paths], : self._width]
 
 
 def test_the_command_reports_every_kind_of_answer(tpgn, pool, tmp_path):
@@ -77,7 +63,9 @@ def test_the_command_reports_every_kind_of_answer(tpgn, pool, tmp_path):
     with Image.open(tmp_path / "plot.png") as plot:
         assert plot.format == "PNG"
 
-    table = tpgn(*arguments[:2], arguments[-1]).stdout
+    assert report.is_plot(tmp_path / "plot.png") and not report.is_plot(pool.path(pool.photos[0]))
+    assert "--overwrite" in tpgn(*arguments[:2], arguments[-1], status=2).stderr
+    table = tpgn(*arguments[:2], arguments[-1], "--overwrite").stdout
     assert "| chooser † " in table and "proves nothing" in table
 
 
@@ -91,8 +79,10 @@ def test_a_held_out_reference_is_not_graded_against_itself(tmp_path):
 @pytest.mark.parametrize("rule", [AttemptRule(), AttemptRule(1, 1), AttemptRule(4, 3)])
 def test_the_rate_of_attempts_is_what_playing_them_out_gives(rule):
     passing = 0
-    for verdicts in itertools.product([0, 1], repeat=rule.photos):
-        statuses = (rule.status(n, sum(verdicts[:n])) for n in range(1, rule.photos + 1))
+    for verdicts in itertools.product([0, 1], repeat=rule.photos_per_attempt):
+        statuses = (
+            rule.status(n, sum(verdicts[:n])) for n in range(1, rule.photos_per_attempt + 1)
+        )
         if next(status for status in statuses if status != "next") == "passed":
             passing += np.prod([0.3 if verdict else 0.7 for verdict in verdicts])
     assert rule.pass_rate(0.3) == pytest.approx(passing)
@@ -105,7 +95,7 @@ def test_a_stuffed_answer_fills_the_limit():
 
 def test_similar_photos_never_include_the_photo_itself(pool, tmp_path):
     folder = write_dataset(tmp_path, [photo.key for photo in pool.photos])
-    assert "leak" not in str(look_alikes.from_dataset(pool, folder, []).captions)
+    assert "leak" not in str(attacks.similar_in_dataset(pool, folder, []).answers)
     pairs = np.repeat(FEATURES[:3], 2, axis=0)
     answers = attacks.nearest_keywords(pairs, pairs, [[f"n{i}"] for i in range(6)], range(6))
     assert answers == ["n1", "n0", "n3", "n2", "n5", "n4"]
@@ -113,14 +103,14 @@ def test_similar_photos_never_include_the_photo_itself(pool, tmp_path):
 
 def test_a_model_gives_captions_and_the_features_that_a_data_set_lacks(pool, tmp_path):
     model, audit = SeeingModel(pool), audit_of(pool)
-    (row,) = audit.machine(machines.from_model(pool, pool.shown, "seer", model))
+    (row,) = audit.attacker(attackers.from_models(pool, pool.shown, {"seer": model})[0])
     assert (row.per_photo.rate, row.chose_pool) == (1, False)
 
     folder = write_dataset(tmp_path, [])
     with pytest.raises(TpgnError, match="Add a `model` whose backbone is scenes"):
-        look_alikes.from_dataset(pool, folder, [SeeingModel(pool, width=3)])
-    assert audit.machine(look_alikes.from_dataset(pool, folder, [model]))[0].per_photo.rate == 1
-    assert audit.machine(look_alikes.from_pool(pool, model))[0].per_photo.rate == 0
+        attacks.similar_in_dataset(pool, folder, [SeeingModel(pool, width=3)])
+    assert audit.attacker(attacks.similar_in_dataset(pool, folder, [model]))[0].per_photo.rate == 1
+    assert audit.attacker(attacks.similar_in_pool(pool, model))[0].per_photo.rate == 0
 
 
 def test_on_flickr8k_people_pass_and_fixed_answers_do_not(real_data, tmp_path):

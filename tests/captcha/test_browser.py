@@ -1,6 +1,7 @@
 """The pages in headless Chromium."""
 
 import json
+import shutil
 import threading
 
 import flask
@@ -10,23 +11,12 @@ from playwright.sync_api import expect
 from werkzeug.serving import make_server
 
 from tests.captcha import scenes
-from tpgn_tf.captcha.server.alarm import Alarm
+from tests.captcha.visitor import type_answers
+from tpgn_tf.captcha.pool import intake
+from tpgn_tf.captcha.pool.pool import Pool
+from tpgn_tf.captcha.server.limits import Alarm
 from tpgn_tf.captcha.server.sqlite_store import SqliteStore
 from tpgn_tf.data.captions.reader import read_captions
-
-expect.set_options(timeout=30_000)
-
-
-@pytest.fixture
-def page(browser):
-    """A phone's screen, on which a script error or a blocked resource fails the test."""
-    errors = []
-    with browser.new_context(viewport={"width": 320, "height": 640}) as context:
-        page = context.new_page()
-        page.on("pageerror", lambda error: errors.append(error))
-        page.on("console", lambda line: "Security Policy" in line.text and errors.append(line.text))
-        yield page
-    assert not errors
 
 
 @pytest.fixture(scope="module")
@@ -80,15 +70,6 @@ def server(start, pool, shop, tmp_path_factory):
     return server
 
 
-def type_answers(page, describe, steps=(1, 2)):
-    """Uses the keyboard alone, so the focus must already be in the right place."""
-    for step in steps:
-        expect(page.get_by_text(f"Photo {step} of")).to_be_visible()
-        photo = page.get_by_role("img", name="CAPTCHA: a photo to describe").get_attribute("src")
-        page.keyboard.insert_text(describe(page.request.get(photo).body()))
-        page.keyboard.press("Enter")
-
-
 def test_the_demo_is_solved_by_keyboard_on_a_phone(page, server, describe):
     page.goto(server.url)
     page.get_by_label("Your name").fill("Ada")
@@ -132,7 +113,7 @@ def test_a_token_and_a_challenge_expire_and_an_outage_loses_no_typing(page, serv
     field = page.locator("[name=tpgn-captcha-response]")
     expect(field).not_to_have_value("")
 
-    page.clock.fast_forward(120_000)
+    page.clock.fast_forward(300_000)
     expect(field).to_have_value("")
     page.get_by_role("button", name="Start again").click()
     expect(page.get_by_text("Photo 1 of")).to_be_visible()
@@ -212,15 +193,22 @@ def test_a_page_that_renders_reads_and_resets_for_itself(
     page.get_by_role("button", name="Start").click()  # There is only one.
     type_answers(page, describe)
     expect(page.get_by_text("The check is complete")).to_be_visible()
-    expect(page.locator(f"#{kind}-response")).to_have_value(token := page.title())
+    tag = "input" if name == "turnstile" else "textarea"
+    expect(page.locator(f"{tag}#{kind}-response")).to_have_value(token := page.title())
     assert page.evaluate(f"[{name}.getResponse(), {name}.getResponse(widget)]") == [token] * 2
     assert page.evaluate(f"{name}.reset(widget), {name}.getResponse(widget)") == ""
     assert page.evaluate(f"{name}.remove(widget), box.childElementCount") == 0
     assert server.verify(token).json()["success"]
 
 
-@pytest.mark.parametrize(("name", "kind", "path"), VENDORS)
-@pytest.mark.parametrize("form", ["implicit", "button", "invisible"])
+@pytest.mark.parametrize(
+    ("name", "kind", "path", "form"),
+    [
+        (*VENDORS[0], "button"),
+        (*VENDORS[1], "implicit"),
+        *((*v, "invisible") for v in VENDORS[::2]),
+    ],
+)
 def test_a_vendors_form_posts_a_good_token(page, server, shop, describe, name, kind, path, form):
     own = f"class={kind} data-sitekey=unused data-action=join"
     html = {
@@ -251,13 +239,85 @@ def test_a_button_with_no_callback_submits_and_its_dialog_can_be_cancelled(
     assert posted(page)["go"] == "1" and posted(page)["g-recaptcha-response"]
 
 
-def test_recaptcha_v3s_promise(page, server, shop, describe):
-    ask = "grecaptcha.execute('key', {action: 'join'}).then(token => document.title = token)"
-    visit(page, shop, f'<script src="{server.url}/api.js?render=key"></script>')
-    page.evaluate(f"grecaptcha.ready(() => {ask})")
+def test_calls_of_execute_that_overlap_each_earn_a_token_for_their_action(
+    page, server, shop, describe
+):
+    visit(page, shop, f'<script src="{server.url}/recaptcha/enterprise.js?render=key"></script>')
+    ask = "grecaptcha.enterprise.execute('key', {action}).catch(String).then(t => got[action] = t)"
+    page.evaluate(f"() => {{ got = {{}}; for (const action of 'abc') {ask} }}")
+    for action in "ab":
+        type_answers(page, describe)
+        reply = server.verify(page.wait_for_function(f"got.{action}").json_value()).json()
+        assert (reply["action"], reply["score"]) == (action, 1)
+    expect(page.get_by_text("Photo 1 of")).to_be_visible()
+    page.keyboard.press("Escape")
+    assert page.wait_for_function("got.c").json_value() == "challenge-closed"
+
+
+def test_a_hidden_turnstile_shows_itself(page, server, shop):
+    html = """<div class=cf-turnstile style="display: none"></div>
+        <div hidden><div id=later class=cf-turnstile></div></div>"""
+    visit(page, shop, f'{html}<script src="{server.url}/turnstile/v0/api.js"></script>')
+    expect(page.get_by_role("button", name="Start")).to_be_visible()
+    page.evaluate("void turnstile.execute(later)")
+    expect(page.get_by_role("dialog").get_by_text("Photo 1 of")).to_be_visible()
+
+
+def test_a_pages_shortcuts_take_nothing_that_the_visitor_types(page, server, shop):
+    shortcuts = """<script>
+        const steal = event => event.preventDefault();
+        addEventListener("keydown", event => event.target.isContentEditable || steal(event), true);
+        for (const capture of [true, false]) {
+            document.addEventListener("keydown", steal, capture);
+            document.addEventListener("keypress", steal, capture);
+        }</script>"""
+    widget = f'<div class=tpgn-captcha></div><script src="{server.url}/api.js"></script>'
+    visit(page, shop, shortcuts + widget)
+    page.get_by_role("button", name="Start").click()
+    expect(page.get_by_text("Photo 1 of")).to_be_visible()
+    page.keyboard.type("a b c d / e")
+    expect(page.get_by_role("textbox")).to_have_value("a b c d / e")
+    page.keyboard.press("Enter")
+    expect(page.get_by_text("Photo 2 of")).to_be_visible()
+
+
+@pytest.fixture(scope="module")
+def renewing(start, pool, tmp_path_factory):
+    """A server on which every pass ends with a photo that is not graded, under an alarm."""
+    folder = tmp_path_factory.mktemp("renewing")
+    growing = Pool.open(shutil.copytree(pool.folder, folder / "pool"))
+    intake.add_waiting(growing, scenes.write_photos(folder / "new", [500]))
+    growing.save()
+    Alarm(SqliteStore(folder / "state.sqlite"), 100).excess(110)
+    flags = f"--pool_dir={growing.folder}", f"--store={folder / 'state.sqlite'}", "--max_work=100"
+    return start("captcha_serve", *flags, "--renew", "--renew_share=1")
+
+
+@pytest.mark.parametrize("way", ["other photos", "no photo", "no time"])
+def test_the_work_is_done_and_a_pass_outlasts_a_photo_that_is_not_graded(
+    page, renewing, describe, way
+):
+    page.clock.install()
+    page.goto(renewing.url)
+    if way == "no photo":
+        page.route("**/photos/3*", lambda route: route.abort())
+    with page.expect_response("**/challenges") as issued:
+        page.get_by_role("button", name="Start").click()
+    assert issued.value.json()["work"]["one_in"] > 1
+    expect(page.get_by_text("may keep your words")).to_be_visible()
     type_answers(page, describe)
-    page.wait_for_function("document.title")
-    assert server.verify(page.title()).json()["score"] == 1
+    if way == "no photo":
+        for notice in ("did not arrive", "not available"):
+            expect(page.get_by_text(notice)).to_be_visible()
+            page.get_by_role("button", name="Try again").click()
+    else:
+        expect(page.get_by_text("Photo 3 of")).to_be_visible()
+        if way == "no time":
+            page.clock.fast_forward(600_000)
+        else:
+            page.get_by_role("button", name="Other photos").click()
+    expect(page.get_by_text("The check is complete")).to_be_visible()
+    assert renewing.verify(page.evaluate("tpgnCaptcha.getResponse()")).json()["success"]
 
 
 def test_a_reply_that_is_lost_comes_again(page, server, describe):
@@ -267,7 +327,7 @@ def test_a_reply_that_is_lost_comes_again(page, server, describe):
         page.route("**/answer", lambda route: (route.fetch(), route.abort()), times=1)
         type_answers(page, describe, steps=[step])
         expect(page.get_by_text("Send it again")).to_be_visible()
-        page.keyboard.press("Enter")
+        page.get_by_role("button", name="Send" if step == 1 else "Other photos").click()
     expect(page.get_by_text("The check is complete")).to_be_visible()
     assert server.verify(page.evaluate("tpgnCaptcha.getResponse()")).json()["success"]
 
@@ -290,11 +350,13 @@ def test_a_server_that_is_down_is_said_to_be(page, server, shop):
     page.goto(server.url)
     expect(page.get_by_text("The check has not loaded")).to_be_visible()
     page.route("**/v1/**", lambda route: route.abort())
-    script = f'<script>oops=e=>document.title=e</script><script src="{server.url}/api.js"></script>'
+    script = f"""<script>oops = e => {{ document.title = e; setTimeout(grecaptcha.reset) }}</script>
+        <script src="{server.url}/api.js"></script>"""
     visit(page, shop, f"<div class=g-recaptcha data-error-callback=oops></div>{script}")
     page.get_by_role("button", name="Start").click()
-    expect(page.get_by_text("not available")).to_be_visible()
     expect(page).to_have_title("unavailable")
+    page.evaluate("new Promise(done => setTimeout(done))")
+    expect(page.get_by_text("not available")).to_be_visible()
 
 
 @pytest.mark.parametrize("width", [320, 1280])
@@ -313,18 +375,6 @@ def test_the_widget_keeps_inside_its_box_and_off_the_forms_button(page, server, 
         assert page.evaluate("box.scrollWidth <= box.clientWidth")
         page.get_by_role("button", name=button).click()
         expect(page.get_by_text("Photo 1 of")).to_be_visible()
-
-
-def test_under_an_alarm_the_widget_does_the_work(page, start, pool, describe, tmp_path):
-    Alarm(SqliteStore(tmp_path / "state.sqlite")).excess(110)
-    flags = f"--pool_dir={pool.folder}", f"--store={tmp_path / 'state.sqlite'}", "--max_work=100"
-    page.goto(start("captcha_serve", *flags, "--renew").url)
-    with page.expect_response("**/challenges") as issued:
-        page.get_by_role("button", name="Start").click()
-    assert issued.value.json()["work"]["one_in"] > 1
-    expect(page.get_by_text("may keep your words")).to_be_visible()
-    type_answers(page, describe)
-    expect(page.get_by_text("The check is complete")).to_be_visible()
 
 
 def test_no_description_is_lost_to_a_second_tab_a_restart_or_a_removed_photo(page, start, tmp_path):

@@ -7,7 +7,7 @@ import pytest
 
 from tests.captcha import scenes
 from tpgn_tf import TpgnError
-from tpgn_tf.captcha.collect import collect_page
+from tpgn_tf.captcha.collect import page
 from tpgn_tf.captcha.collect.collection import PhotoCollection
 from tpgn_tf.data.captions.reader import clean_caption, read_captions
 
@@ -31,7 +31,7 @@ def described(path):
 @pytest.mark.parametrize("file", ["captions.csv", "captions.tsv", "captions.jsonl"])
 def test_the_least_described_comes_first_also_after_a_restart(folder, tmp_path, file):
     for _ in range(6):
-        client = collect_page.create_app(PhotoCollection([folder], tmp_path / file)).test_client()
+        client = page.create_app(PhotoCollection([folder], tmp_path / file)).test_client()
         assert (
             client.post("/", data={"photo": handle(client), "caption": SENTENCE}).status_code == 303
         )
@@ -42,7 +42,7 @@ def test_the_least_described_comes_first_also_after_a_restart(folder, tmp_path, 
 
 def test_nobody_gets_a_photo_twice_and_a_broken_one_is_passed_over(folder, tmp_path, capsys):
     (folder / "broken.jpg").write_bytes(b"")
-    app = collect_page.create_app(PhotoCollection([folder], tmp_path / "captions.csv"))
+    app = page.create_app(PhotoCollection([folder], tmp_path / "captions.csv"))
     client = app.test_client()
     client.post("/", data={"photo": handle(client), "skip": "1"})
     for _ in range(2):
@@ -56,7 +56,7 @@ def test_nobody_gets_a_photo_twice_and_a_broken_one_is_passed_over(folder, tmp_p
 
 
 def test_bad_requests_save_nothing(folder, tmp_path):
-    client = collect_page.create_app(PhotoCollection([folder], tmp_path / "c.csv")).test_client()
+    client = page.create_app(PhotoCollection([folder], tmp_path / "c.csv")).test_client()
     fields = {"photo": handle(client), "caption": SENTENCE}
     short = client.post("/", data={**fields, "caption": '"><b>dog'})
     assert short.status_code == 422 and "&lt;b&gt;dog" in short.text
@@ -70,24 +70,43 @@ def test_bad_requests_save_nothing(folder, tmp_path):
 
 
 def test_with_a_key_only_its_link_works(folder, tmp_path):
-    app = collect_page.create_app(PhotoCollection([folder], tmp_path / "c.csv"), key="k3y")
+    app = page.create_app(PhotoCollection([folder], tmp_path / "c.csv"), key="k3y")
     client = app.test_client()
     assert client.get("/k3y/", headers={"Host": "office.example"}).status_code == 200
     assert client.get("/").status_code == 404
     assert client.get(f"/photos/{handle(client, '/k3y/')}").status_code == 404
 
 
-def test_no_cell_is_a_formula_and_edits_are_kept(folder, tmp_path):
+def test_no_cell_is_a_formula_and_the_answers_are_private(folder, tmp_path):
     (folder / scenes.name(0)).rename(folder / "=1+1.jpg")
     path = tmp_path / "captions.csv"
-    collection = PhotoCollection([folder], path)
-    path.write_text(f"image,caption\r\n{scenes.name(1)},A naïve edit", "utf-16")
-    collection.add("=1+1.jpg", "= @SUM(A1) dogs;=2")
+    PhotoCollection([folder], path).add("=1+1.jpg", "= @SUM(A1) dogs;=2")
     with path.open(encoding="utf-8", newline="") as file:
-        rows = list(csv.reader(file))
-    assert rows[1:] == [[scenes.name(1), "A naïve edit"], ["'=1+1.jpg", "'= @SUM(A1) dogs;'=2"]]
+        assert list(csv.reader(file))[1:] == [["'=1+1.jpg", "'= @SUM(A1) dogs;'=2"]]
     assert described(path)["=1+1.jpg"] == ["= @SUM(A1) dogs;=2"]
     assert PhotoCollection([folder], path).counts["=1+1.jpg"] == 1
+    for private in (path, tmp_path / ".captions.csv.team"):
+        assert private.stat().st_mode & 0o777 == 0o600
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("ending", ["", "\r\n"])
+def test_the_rows_that_are_there_keep_their_bytes(folder, tmp_path, encoding, ending):
+    collection = PhotoCollection([folder], path := tmp_path / "captions.csv")
+    edited = f"image,caption\r\n{scenes.name(1)},Žluťoučký kůň"
+    path.write_bytes((edited + ending).encode(encoding))
+    collection.add(scenes.name(0), "A café")
+    assert path.read_bytes() == f"{edited}\r\n{scenes.name(0)},A café\r\n".encode(encoding)
+
+
+@pytest.mark.parametrize("encoding", ["cp1250", "cp1252", "mac-roman"])
+def test_a_file_in_a_legacy_encoding_is_left_alone(folder, tmp_path, encoding):
+    running = PhotoCollection([folder], path := tmp_path / "captions.csv")
+    path.write_bytes(content := f"image,caption\n{scenes.name(1)},A café\n".encode(encoding))
+    for action in (lambda: PhotoCollection([folder], path), lambda: running.add("a.jpg", "é")):
+        with pytest.raises(TpgnError, match="Save it as UTF-8"):
+            action()
+    assert path.read_bytes() == content
 
 
 @pytest.mark.parametrize("file", ["coco.json", "other.csv"])
@@ -110,14 +129,14 @@ def test_any_description_is_read_back(folder, tmp_path):
 
 def test_the_link_and_each_persons_progress_outlast_a_restart(folder, tmp_path):
     key = (collection := PhotoCollection([folder], tmp_path / "c.csv")).team.key
-    client = collect_page.create_app(collection, key).test_client()
+    client = page.create_app(collection, key).test_client()
     fields = {"photo": handle(client, f"/{key}/"), "caption": SENTENCE}
     client.post(f"/{key}/", data=fields)
     cookie, collection = (
         client.get_cookie("tpgn_describer").value,
         PhotoCollection([folder], tmp_path / "c.csv"),
     )
-    client = collect_page.create_app(collection, collection.team.key).test_client()
+    client = page.create_app(collection, collection.team.key).test_client()
     client.set_cookie("tpgn_describer", cookie)
     assert "You have written 1" in client.get(f"/{key}/").text
     assert fields["photo"] not in {handle(client, f"/{key}/") for _ in range(20)}

@@ -14,7 +14,7 @@ from tpgn_tf.captcha.grading.lexicon import Lexicon
 from tpgn_tf.captcha.grading.meteor_grader import MeteorGrader, SentenceMeteor
 from tpgn_tf.captcha.grading.rank_grader import RankGrader, photos_needed
 from tpgn_tf.captcha.pool import selection
-from tpgn_tf.captcha.pool.machines import Machine
+from tpgn_tf.captcha.pool.attackers import Attacker
 
 ALL = range(len(scenes.SCENES))
 REFERENCES = list(map(scenes.references, ALL))
@@ -108,7 +108,7 @@ def test_gamma1_drops_photos_that_the_rank_grader_would_keep(meteor, tmp_path, m
         1: "forest then horse then black and so on and on for many more words",
         2: scenes.WRONG,
     }
-    assert selection.choose(pool, [Machine("m", captions)]) == selection.Dropped(1, 1)
+    assert selection.choose(pool, [Attacker("m", captions)]) == selection.Dropped(1, 1)
     assert pool.shown == list(ALL[2:])
 
     monkeypatch.setattr(selection, "SentenceMeteor", None)  # The scores are kept.

@@ -7,17 +7,17 @@ import pytest
 
 from tests.captcha import flickr, scenes
 from tests.captcha.site import SECRET, Site, grader_of
-from tpgn_tf.captcha.audit import learning_bot, siege
+from tpgn_tf.captcha.audit import learning_bot
 from tpgn_tf.captcha.grading.attempts import AttemptRule
-from tpgn_tf.captcha.server import alarm
-from tpgn_tf.captcha.server.challenges import Limits, Refusal
+from tpgn_tf.captcha.server.limits import Limits, solves
+from tpgn_tf.captcha.web import Refusal
 
 DAY = 86400
 
 
 @pytest.fixture
 def site(pool, describe, tmp_path):
-    return Site(pool, describe, tmp_path, rate=10**6, most_work=160)
+    return Site(pool, describe, tmp_path, rate=10**6, max_work=160)
 
 
 def test_replicas_share_a_budget_that_time_refills(site, pool, describe, tmp_path):
@@ -62,12 +62,10 @@ def test_many_failures_raise_the_alarm_and_the_work_until_they_stop(site, capsys
 
     challenge = site.issue().json
     solving = (
-        n
-        for n in itertools.count()
-        if alarm.solves(challenge["id"], n, challenge["work"]["one_in"])
+        n for n in itertools.count() if solves(challenge["id"], n, challenge["work"]["one_in"])
     )
     proof = list(itertools.islice(solving, challenge["work"]["proofs"]))
-    wrong = next(n for n in itertools.count() if not alarm.solves(challenge["id"], n, 2))
+    wrong = next(n for n in itertools.count() if not solves(challenge["id"], n, 2))
     for bad in (None, proof[:1] * 4, [*proof[1:], wrong], ["1"] * 4):
         assert site.answer(challenge, scenes.WRONG, proof=bad).status_code == 428
     assert site.answer(challenge, scenes.WRONG, proof=proof).json["status"] == "next"
@@ -77,7 +75,8 @@ def test_many_failures_raise_the_alarm_and_the_work_until_they_stop(site, capsys
 
 def test_metrics_are_for_the_owner(site):
     proxied = {"X-Forwarded-For": "192.0.2.1"}
-    assert site.client.get("/metrics", headers=proxied).status_code == 403
+    for headers in (proxied, {"Host": "captcha.example"}, {"X-Real-IP": "192.0.2.1"}):
+        assert site.client.get("/metrics", headers=headers).status_code == 403
     owner = proxied | {"Authorization": f"Bearer {SECRET}"}
     assert site.client.get("/metrics", headers=owner).status_code == 200
 
@@ -85,8 +84,8 @@ def test_metrics_are_for_the_owner(site):
 def test_the_bot_learns_an_unguarded_pool_and_the_budget_slows_it(pool):
     _, passes = learning_bot.covering_guesses(pool, grader_of(pool))
     free, slowed, spread = (
-        siege.besiege(passes, AttemptRule(), limits, many, 0)
-        for limits, many in [(Limits(0, most_work=0), False), (Limits(), False), (Limits(), True)]
+        learning_bot.simulate(passes, AttemptRule(), limits, many, 0)
+        for limits, many in [(Limits(0, max_work=0), False), (Limits(), False), (Limits(), True)]
     )
     assert [each.attempts for each in free] == [each.attempts for each in slowed]
     assert free[1].seconds < 3600 and slowed[0].seconds > 30 * DAY and not slowed[1].work_seconds

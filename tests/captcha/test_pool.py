@@ -9,23 +9,22 @@ from PIL import Image
 from tests.captcha import scenes
 from tpgn_tf import TpgnError
 from tpgn_tf.captcha.grading.rank_grader import RankGrader
-from tpgn_tf.captcha.pool import intake, machines, selection
+from tpgn_tf.captcha.pool import attackers, intake, selection
 from tpgn_tf.captcha.pool.pool import Pool
 from tpgn_tf.data.captions.reader import CaptionedPhoto
 from tpgn_tf.data.photos.photo_index import PhotoIndex
-from tpgn_tf.evaluation.results import write_results
 
 
-def add(pool, folder, captions):
+def add(pool, folder, captions, overwrite=False):
     entries = [CaptionedPhoto(name, name, None, texts) for name, texts in captions.items()]
-    return intake.add_photos(pool, entries, PhotoIndex([folder]))
+    return intake.add_photos(pool, entries, PhotoIndex([folder]), overwrite)
 
 
 def test_the_captioner_that_chose_the_pool_passes_on_no_photo_shown(pool):
     assert pool.shown == list(range(10, len(scenes.SCENES)))
-    (chooser,) = machines.from_pool(pool)
+    (chooser,) = attackers.from_pool(pool)
     grader = RankGrader(pool.references, pool.shown, pool.top_share)
-    assert not grader.passes(pool.shown, [chooser.captions[i] for i in pool.shown]).any()
+    assert not grader.passes(pool.shown, [chooser.answers[i] for i in pool.shown]).any()
 
 
 def test_copies_are_small_and_upright_and_carry_no_metadata(pool, photo_dir, tmp_path):
@@ -78,16 +77,17 @@ def test_results_files_of_one_name_are_joined_only_if_they_share_no_photo(tmp_pa
     pool, paths = scenes.pool_in_memory(tmp_path), []
     for split, index in ("val", 0), ("test", 1), ("other", 1):
         paths.append(tmp_path / split / "model.json")
-        write_results(paths[-1], [pool.photos[index]], [split])
-    joined = machines.Machine("model", {0: "val", 1: "test"})
-    assert machines.from_results(pool, paths[:2]) == [joined]
-    assert [m.name for m in machines.from_results(pool, paths[1:])] == list(map(str, paths[1:]))
+        paths[-1].parent.mkdir()
+        paths[-1].write_text(json.dumps([{"image_id": scenes.name(index), "caption": split}]))
+    joined = attackers.Attacker("model", {0: "val", 1: "test"})
+    assert attackers.from_results(pool, paths[:2]) == [joined]
+    assert [m.name for m in attackers.from_results(pool, paths[1:])] == list(map(str, paths[1:]))
 
 
 def test_without_java_the_message_names_gamma1(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path))
     with pytest.raises(TpgnError, match=r"need Java.*`gamma1=1`"):
-        selection.choose(scenes.pool_in_memory(tmp_path), [machines.Machine("m", {0: "a horse"})])
+        selection.choose(scenes.pool_in_memory(tmp_path), [attackers.Attacker("m", {0: "a horse"})])
 
 
 def test_what_cannot_be_used_is_counted_and_twins_are_merged(tmp_path, capsys):
@@ -114,15 +114,65 @@ def test_what_cannot_be_used_is_counted_and_twins_are_merged(tmp_path, capsys):
         add(pool, folder, {"absent.jpg": ["four"]})
 
 
-def test_an_edited_photo_replaces_its_old_copy(tmp_path, capsys):
+def test_no_reference_or_photo_is_replaced_without_overwrite(tmp_path):
     folder, pool = scenes.write_photos(tmp_path / "photos", range(2)), Pool(tmp_path / "pool")
-    add(pool, folder, {scenes.name(0): ["before"]})
+    for text, overwrite, kept in [
+        ("a", False, ["a"]),
+        ("b", False, ["a", "b"]),
+        ("c", True, ["c"]),
+    ]:
+        add(pool, folder, {scenes.name(0): [text]}, overwrite)
+        assert pool.references == [kept]
     old = pool.path(pool.photos[0])
     (folder / scenes.name(1)).replace(folder / scenes.name(0))
-    add(pool, folder, {scenes.name(0): ["after"]})
+    with pytest.raises(TpgnError, match=r"has a different photo named private-name-0\.jpg"):
+        add(pool, folder, {scenes.name(0): ["after"]})
+    assert pool.references == [["c"]]
+    add(pool, folder, {scenes.name(0): ["after"]}, overwrite=True)
     pool.save()
     assert pool.references == [["after"]] and not old.exists()
-    assert "took the place" in capsys.readouterr().err
+
+
+def test_the_answers_are_private_and_an_older_pool_becomes_so(tmp_path):
+    scenes.pool_in_memory(tmp_path).save()
+    path = tmp_path / "pool.json"
+    assert path.stat().st_mode & 0o777 == 0o600
+    for given, kept in [(0o644, 0o600), (0o640, 0o640)]:
+        path.chmod(given)
+        Pool.open(tmp_path).save()
+        assert path.stat().st_mode & 0o777 == kept
+
+
+def choose(pool, model, tags=None):
+    photos = range(len(pool.photos))
+    selection.choose(pool, attackers.from_models(pool, photos, {"m": model}, tags))
+    pool.save()
+    return Pool.open(pool.folder)
+
+
+def test_a_model_looks_only_at_new_photos_until_its_weights_change(tmp_path):
+    whole = scenes.pool_in_memory(tmp_path, gamma1=1)
+    pool = Pool(tmp_path, gamma1=1, photos=whole.photos[:100])
+    pool = choose(pool, scenes.SeeingModel(whole, describes=[0, 110]))
+    pool.photos += whole.photos[100:]
+    pool = choose(pool, same := scenes.SeeingModel(whole, describes=[0, 110]))
+    assert same.seen == list(range(100, 120)) and set(range(120)) - set(pool.shown) == {0, 110}
+    pool = choose(pool, retrained := scenes.SeeingModel(whole, describes=[5], weight=1.0))
+    assert retrained.seen == list(range(120)) and set(range(120)) - set(pool.shown) == {5}
+
+
+def test_a_photo_that_its_tags_give_away_is_dropped(tmp_path):
+    def dropped(tags, **model):
+        pool = scenes.pool_in_memory(tmp_path, gamma1=1)
+        return set(range(120)) - set(
+            choose(pool, scenes.SeeingModel(pool, [0], **model), tags).shown
+        )
+
+    assert dropped(None) == dropped(0, tags_of=[7, 8]) == {0}
+    assert dropped(None, tags_of=[7, 8]) == {0, 7, 8}
+    assert dropped(1, tags_of=[7, 8]) == {0}  # A colour alone singles out no scene.
+    with pytest.raises(TpgnError, match="`tags` needs a `model` that has tags"):
+        dropped(5)
 
 
 def test_a_misspelt_exclusion_is_an_error(tmp_path):
@@ -133,7 +183,7 @@ def test_a_misspelt_exclusion_is_an_error(tmp_path):
 
 def test_a_later_format_is_refused(pool, tmp_path):
     content = json.loads((pool.folder / "pool.json").read_text())
-    (tmp_path / "pool.json").write_text(json.dumps({**content, "format_version": 3}))
+    (tmp_path / "pool.json").write_text(json.dumps({**content, "format_version": 4}))
     with pytest.raises(TpgnError, match="Upgrade tpgn-tf"):
         Pool.open(tmp_path)
 

@@ -8,7 +8,6 @@ import os
 import resource
 import shutil
 import socket
-import ssl
 import subprocess
 import sys
 import threading
@@ -17,11 +16,8 @@ from pathlib import Path
 import flask
 import flask_wtf
 import pytest
-import trustme
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
-from werkzeug.middleware.http_proxy import ProxyMiddleware
-from werkzeug.serving import make_server
 
 from tests.captcha import scenes
 
@@ -107,6 +103,9 @@ def test_with_redis_down_it_fails_closed_and_then_recovers(serve, describe, redi
     replies = server.verify(token), server.post(path, json=body), server.post("/v1/challenges")
     assert [reply.status_code for reply in replies] == [200, 503, 503]
     assert replies[0].json()["error-codes"] == ["internal-error"]
+    metrics = server.get("/metrics")
+    assert metrics.ok and "tpgn_captcha_healthy 0.0" in metrics.text
+    assert 'attempts_total{outcome="passed"} 1.0' in metrics.text and "alarm NaN" in metrics.text
 
     redis_server.start()
     assert server.verify(earn_token(server, describe)).json()["success"]
@@ -137,14 +136,14 @@ def test_a_large_body_is_refused_and_a_huge_one_before_it_is_sent(server):
     connection.close()
 
 
-def test_it_needs_a_secret_and_a_free_port_and_no_tensorflow(tpgn, pool):
+def test_it_needs_a_long_secret_and_a_free_port_and_no_tensorflow(tpgn, pool):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         arguments = "captcha_serve", f"--pool_dir={pool.folder}", f"--port={taken.getsockname()[1]}"
-        result = tpgn(*arguments, status=1, env={"TPGN_CAPTCHA_SECRET": ""})
-        assert "TPGN_CAPTCHA_SECRET is not set" in result.stderr
-        env = {"TPGN_CAPTCHA_SECRET": "short", "PYTHONPROFILEIMPORTTIME": "1"}
+        result = tpgn(*arguments, status=1, env={"TPGN_CAPTCHA_SECRET": "x" * 15})
+        assert "TPGN_CAPTCHA_SECRET has under 16 characters" in result.stderr
+        env = {"TPGN_CAPTCHA_SECRET": "x" * 16, "PYTHONPROFILEIMPORTTIME": "1"}
         result = tpgn(*arguments, status=1, env=env)
-    assert "Choose another --port" in result.stderr and "short enough to guess" in result.stderr
+    assert "Choose another --port" in result.stderr
     assert "flask" in result.stderr and "tensorflow" not in result.stderr
 
 
@@ -168,14 +167,9 @@ def test_idle_connections_shut_nobody_out(start, pool, tmp_path, capfd, open_fil
     assert "Traceback" not in capfd.readouterr().err
 
 
-def test_django_recaptcha_needs_only_its_domain(server, describe, tmp_path):
+def test_django_recaptcha_needs_only_its_domain(server, describe, https_proxy):
     """It insists on HTTPS, so a TLS proxy stands in front, as it would on a real site."""
-    authority = trustme.CA()
-    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
-    authority.issue_cert("127.0.0.1").configure_cert(tls := ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER))
-    forward = ProxyMiddleware(None, {"/recaptcha": {"target": server.url}})
-    proxy = make_server("127.0.0.1", 0, forward, ssl_context=tls)
-    threading.Thread(target=proxy.serve_forever, daemon=True).start()
+    proxy = https_proxy({"/recaptcha": {"target": server.url}})
     script = f"""if True:
         import sys, django, django.conf
         django.conf.settings.configure(
@@ -188,10 +182,9 @@ def test_django_recaptcha_needs_only_its_domain(server, describe, tmp_path):
         from django_recaptcha.fields import ReCaptchaField
         form = type("SignUp", (django.forms.Form,), {{"captcha": ReCaptchaField()}})
         print([form({{"g-recaptcha-response": sys.argv[1]}}).is_valid() for _ in range(2)])"""
-    env = os.environ | {"SSL_CERT_FILE": str(tmp_path / "ca.pem"), "no_proxy": "*"}
+    env = os.environ | {"SSL_CERT_FILE": str(proxy.authority), "no_proxy": "*"}
     command = [sys.executable, "-c", script, earn_token(server, describe)]
     assert subprocess.check_output(command, env=env, text=True).strip() == "[True, False]"
-    proxy.shutdown()
 
 
 def test_the_captchas_own_requirements_are_all_that_its_server_imports(start, pool, tmp_path):

@@ -6,8 +6,22 @@ from collections.abc import Iterable
 
 import flask
 
+from tpgn_tf.captcha import web
 from tpgn_tf.errors import TpgnError
 
+# No visitor on the internet connects from these, so a proxy there is the site's own.
+PRIVATE_NETWORKS = (
+    "127.0.0.0/8",
+    "::1",
+    "10.0.0.0/8",
+    "172.16.0.0/12",
+    "192.168.0.0/16",
+    "fc00::/7",
+)
+
+_LOCAL_NAMES = ("localhost", "127.0.0.1", "::1")
+_PRIVATE = list(map(ipaddress.ip_network, PRIVATE_NETWORKS))
+_PROXY_HEADERS = ("Forwarded", "Via", "X-Forwarded-Host", "X-Forwarded-Proto", "X-Real-IP")
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 _Address = ipaddress.IPv4Address | ipaddress.IPv6Address
 
@@ -15,8 +29,8 @@ _Address = ipaddress.IPv4Address | ipaddress.IPv6Address
 class Visitors:
     """The origins whose pages may show the widget, and the proxies whose word is believed."""
 
-    def __init__(self, origins: Iterable[str] = (), proxies: Iterable[str] = ()) -> None:
-        self._origins = set(map(_origin, origins))
+    def __init__(self, origins: Iterable[str] = (), proxies: Iterable[str] = PRIVATE_NETWORKS):
+        self._origins, self._log = set(map(_origin, origins)), web.ThrottledLog()
         try:
             self._proxies = [ipaddress.ip_network(proxy, strict=False) for proxy in proxies]
         except ValueError as error:
@@ -34,18 +48,72 @@ class Visitors:
             or request.headers.get("Sec-Fetch-Site") == "same-origin"  # A proxy may rewrite Host.
         )
 
-    def client(self, request: flask.Request) -> str:
-        """The address to count challenges against. An IPv6 client can choose from a whole /64."""
-        # Each proxy appends the address that it heard from, so only the right end can be believed.
-        forwarded = request.headers.get("X-Forwarded-For", "").split(",")
-        address = _address(request.remote_addr or "")
-        while address and forwarded and any(address in network for network in self._proxies):
-            if (earlier := _address(forwarded.pop())) is None:
-                break
-            address = earlier
-        if isinstance(address, ipaddress.IPv6Address):
-            return str(ipaddress.IPv6Network((int(address), 64), strict=False))
-        return str(address)
+    def client(self, request: flask.Request) -> str | None:
+        """The address to count challenges against, or None if a proxy of the site's hides it.
+
+        Counting against the proxy's own address would let one bot lock everyone out.
+
+        Raises:
+          Refusal: A public address that is not trusted says that it is a proxy. A bot can say so
+            too, so it can be neither believed nor left uncounted.
+        """
+        if (peer := _address(request.remote_addr or "")) is None:
+            return None
+        forwarded = request.headers.get("X-Forwarded-For")
+        if forwarded and self._trusts(peer):
+            # Each proxy appends the address that it heard from, so only the right end is believed.
+            for address in map(_address, reversed(forwarded.split(","))):
+                if address is None or not self._trusts(address):
+                    break
+            if address:
+                return _network(address)
+        elif forwarded and not any(peer in network for network in _PRIVATE):
+            self._log.warn(
+                f"refused a request that {peer} forwarded. If that is your proxy, add it to "
+                "`trusted_proxies`."
+            )
+            raise web.Refusal(403, "proxy-not-trusted", "This proxy is not a trusted one.")
+        elif not self._is_proxy(request, peer):
+            return _network(peer)
+        fix = "Have it append to X-Forwarded-For"
+        self._log.warn(
+            f"the proxy at {peer} hides visitors' addresses, so only the proof of work slows a "
+            f"bot. {fix if self._trusts(peer) else 'Add it to `trusted_proxies`'}."
+        )
+        return None
+
+    def is_local(self, request: flask.Request) -> bool:
+        """Whether the request began on this machine."""
+        peer = _address(request.remote_addr or "")
+        if not (peer and peer.is_loopback) or "X-Forwarded-For" in request.headers:
+            return False
+        return not self._is_proxy(request, peer)
+
+    def _trusts(self, address: _Address) -> bool:
+        return any(address in network for network in self._proxies)
+
+    def _is_proxy(self, request: flask.Request, peer: _Address) -> bool:
+        """We speak plain HTTP, which an HTTPS page cannot call, nor a visitor reach on loopback."""
+        if not any(peer in network for network in _PRIVATE) and not self._trusts(peer):
+            return False
+        return (
+            any(header in request.headers for header in _PROXY_HEADERS)
+            or (request.origin or "").startswith("https:")
+            or (peer.is_loopback and hostname(request) not in _LOCAL_NAMES)
+        )
+
+
+def client_at(text: str) -> str | None:
+    """What `Visitors.client` gives for a visitor at this address, or None if it is no address."""
+    address = _address(text)
+    return _network(address) if address else None
+
+
+def _network(address: _Address) -> str:
+    """An IPv6 client can choose from a whole /64."""
+    if isinstance(address, ipaddress.IPv6Address):
+        return str(ipaddress.IPv6Network((int(address), 64), strict=False))
+    return str(address)
 
 
 def hostname(request: flask.Request) -> str:

@@ -1,12 +1,15 @@
 """What the CAPTCHA and the collecting page share: a Flask app with limits, and its server."""
 
+import math
 import socket
+import time
 
 import flask
 
-from tpgn_tf.io import web_server
+from tpgn_tf.io import progress, web_server
 
 MAX_BODY_BYTES = 16 * 1024
+_LINES_A_MINUTE = 10
 
 _HEADERS = {
     "Cache-Control": "no-store",
@@ -14,6 +17,28 @@ _HEADERS = {
     "Referrer-Policy": "same-origin",
     "X-Content-Type-Options": "nosniff",
 }
+
+
+class Refusal(Exception):
+    """A request that is not served, with its HTTP status, a code, and any seconds to wait."""
+
+    def __init__(self, status: int, code: str, message: str, wait: float = 0) -> None:
+        super().__init__(message)
+        self.status, self.code, self.wait = status, code, math.ceil(wait)
+
+
+class ThrottledLog:
+    """For warnings that any request can cause: each once a minute, and only a few of them."""
+
+    def __init__(self) -> None:
+        self._since, self._lines = -math.inf, set[str]()
+
+    def warn(self, line: str) -> None:
+        if time.monotonic() > self._since + 60:
+            self._since, self._lines = time.monotonic(), set()
+        if line not in self._lines and len(self._lines) < _LINES_A_MINUTE:
+            self._lines.add(line)
+            progress.warn(line)
 
 
 def new_app() -> flask.Flask:

@@ -11,7 +11,7 @@ from tpgn_tf.captcha.audit import attacks
 from tpgn_tf.captcha.grading.attempts import MIN_WORDS, AttemptRule
 from tpgn_tf.captcha.grading.grader import Grader
 from tpgn_tf.captcha.grading.rank_grader import RankGrader
-from tpgn_tf.captcha.pool.machines import Machine
+from tpgn_tf.captcha.pool.attackers import Attacker
 from tpgn_tf.captcha.pool.pool import Pool
 from tpgn_tf.io import progress
 
@@ -105,14 +105,14 @@ class Audit:
             for name, text in answers.items()
         ]
 
-    def machine(self, machine: Machine, kind: str = "captioner") -> list[Row]:
-        """Tries a machine's answers, if it has any for photos that are shown."""
-        answers = {i: text for i, text in machine.captions.items() if self._pool.photos[i].shown}
+    def attacker(self, attacker: Attacker, kind: str = "captioner") -> list[Row]:
+        """Tries its answers, if it has any for photos that are shown."""
+        answers = {i: text for i, text in attacker.answers.items() if self._pool.photos[i].shown}
         if not answers:
-            progress.warn(f"{machine.name} has no caption for any photo that the pool shows.")
+            progress.warn(f"{attacker.name} has no caption for any photo that the pool shows.")
             return []
-        row = self._try(machine.name, kind, answers)
-        return [dataclasses.replace(row, chose_pool=machine.chose(self._pool))]
+        row = self._try(attacker.name, kind, answers)
+        return [dataclasses.replace(row, chose_pool=attacker.chose(self._pool))]
 
     def _folds(self) -> Iterator[tuple[list[list[str]], dict[int, str]]]:
         """Takes reference n from every photo at once, so that no photo has more than its rivals."""

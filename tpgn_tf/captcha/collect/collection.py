@@ -1,5 +1,6 @@
 """A folder of photos, and the captions file that a team fills by describing them."""
 
+import codecs
 import collections
 import contextlib
 import json
@@ -16,11 +17,13 @@ from tpgn_tf.captcha.pool import intake
 from tpgn_tf.data.captions.reader import clean_caption, read_captions
 from tpgn_tf.data.photos.photo_index import PhotoIndex
 from tpgn_tf.errors import TpgnError
-from tpgn_tf.io import files, progress, spreadsheet, text_files
+from tpgn_tf.io import files, progress, spreadsheet
 from tpgn_tf.vision import photo_reader
 
 _COLUMNS = ("image", "caption")
 _SEPARATORS = {".csv": ",", ".tsv": "\t"}
+_BLANK = "\ufeff \t\r\n"
+_UTF_16 = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
 
 
 class PhotoCollection:
@@ -42,7 +45,7 @@ class PhotoCollection:
 
         path.parent.mkdir(parents=True, exist_ok=True)
         with self._file_lock():  # Also shows now, not at the first description, that we can write.
-            described = self._text().strip() != self._header().strip()
+            described = self._read()[0].strip(_BLANK) not in ("", self._header().strip())
             self.team = Team(path)
         names = {photo.resolve(): name for name, photo in self._paths.items()}
         for entry in read_captions([path]) if described else ():
@@ -76,30 +79,49 @@ class PhotoCollection:
         return intake.display_copy(self._paths[name])
 
     def add(self, name: str, caption: str) -> None:
-        """Appends a description, atomically. Edits made to the file meanwhile are kept."""
+        """Appends a description, atomically. Every byte that is in the file stays as it is."""
         with self._lock, self._file_lock():
-            # A byte-order mark tells spreadsheets the encoding. Our JSON is ASCII, and needs none.
-            text = "\ufeff" * bool(self._separator) + self._text()
-            files.write_text(self._path, text + self._line(name, clean_caption(caption)))
+            text, encoding = self._read()
+            if not text.strip(_BLANK):
+                # A byte-order mark tells spreadsheets the encoding. Our JSON is ASCII.
+                text = "\ufeff" + self._header() if self._separator else ""
+            line = self._line(name, clean_caption(caption))
+            if text and not text.endswith("\n"):
+                line = "\n" + line
+            if "\r\n" in text:
+                line = line.replace("\n", "\r\n")
+            with files.atomic_writer(self._path, private=True) as file:
+                file.write((text + line).encode(encoding))
             self.counts[name] = self.counts.get(name, 0) + 1
 
-    def _text(self) -> str:
-        """The file's content, which must be such that our lines can follow it."""
-        text = text_files.read_text(self._path) if self._path.exists() else ""
-        if not text.strip():
-            return self._header()
-        first, ours = text.lstrip().partition("\n")[0].strip(), False
-        if self._separator:
-            ours = first.replace('"', "").lower() == self._header().strip()
-        else:
-            with contextlib.suppress(ValueError, AttributeError, RecursionError):
-                ours = json.loads(first).keys() >= set(_COLUMNS)
-        if not ours:
+    def _read(self) -> tuple[str, str]:
+        """The file's text, which our lines must be able to follow, and its encoding.
+
+        The encoding is never guessed: after a wrong guess, no one encoding would fit all the rows.
+        """
+        content = self._path.read_bytes() if self._path.exists() else b""
+        encoding = _UTF_16.get(content[:2], "utf-8")
+        try:
+            text = content.decode(encoding)
+        except UnicodeError:
+            raise TpgnError(
+                f"{self._path}: is not Unicode, so nothing can be added safely. Save it as UTF-8 "
+                '("CSV UTF-8" in a spreadsheet), or name a new file.'
+            ) from None
+        first = text.lstrip(_BLANK).partition("\n")[0].strip()
+        if first and not self._is_ours(first):
             raise TpgnError(
                 f"{self._path}: its first line is not one that captcha_collect writes, so nothing "
                 "can be added safely. Name a new file; captcha_pool takes several."
             )
-        return text if text.endswith("\n") else text + "\n"
+        return text, encoding
+
+    def _is_ours(self, first_line: str) -> bool:
+        if self._separator:
+            return first_line.replace('"', "").lower() == self._header().strip()
+        with contextlib.suppress(ValueError, AttributeError, RecursionError):
+            return json.loads(first_line).keys() >= set(_COLUMNS)
+        return False
 
     def _header(self) -> str:
         return self._line(*_COLUMNS) if self._separator else ""

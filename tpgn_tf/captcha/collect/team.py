@@ -4,7 +4,6 @@ import collections
 import contextlib
 import dataclasses
 import json
-import os
 import secrets
 from pathlib import Path
 
@@ -32,8 +31,8 @@ class Team:
         self._path = captions.with_name(f".{captions.name}.team")
         self._describers: dict[str, Describer] = collections.defaultdict(Describer)
         if not self._path.exists():
-            FORMAT.write(self._path, {"key": secrets.token_urlsafe(16)})
-            os.chmod(self._path, 0o600)
+            stamped = FORMAT.stamp({"key": secrets.token_urlsafe(16)})
+            files.write_text(self._path, json.dumps(stamped), private=True)
         head, *lines = self._path.read_bytes().split(b"\n")
         self.key: str = FORMAT.parse(head, self._path)["key"]
         for line in lines if captions.exists() else ():

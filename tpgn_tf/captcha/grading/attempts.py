@@ -3,45 +3,49 @@
 import dataclasses
 import math
 
-from tpgn_tf.errors import TpgnError
+from tpgn_tf.errors import UsageError
+from tpgn_tf.settings import Settings, setting
 
 MAX_CHARACTERS = 500
 MIN_WORDS = 5
 
 
 @dataclasses.dataclass(frozen=True)
-class AttemptRule:
-    """An attempt shows up to `photos` photos, and needs `passes` of them described well."""
-
-    photos: int = 3
-    passes: int = 2
+class AttemptRule(Settings):
+    photos_per_attempt: int = setting(3, "The most photos in one attempt.", 1, 10)
+    passes_needed: int = setting(2, "How many of those must be described well.", 1, 10)
 
     def __post_init__(self) -> None:
-        if not 1 <= self.passes <= self.photos:
-            raise TpgnError(
-                f"An attempt of {self.photos} photos cannot need {self.passes} passes. "
-                "Lower `passes_needed`, or raise `photos_per_attempt`."
+        super().__post_init__()
+        if self.passes_needed > self.photos_per_attempt:
+            raise UsageError(
+                f"An attempt of {self.photos_per_attempt} photos cannot need {self.passes_needed} "
+                "passes. Lower `passes_needed`, or raise `photos_per_attempt`."
             )
 
     def status(self, answered: int, passed: int) -> str:
         """Gives "passed" or "failed" as soon as the outcome is certain, and until then "next"."""
-        if passed >= self.passes:
+        if passed >= self.passes_needed:
             return "passed"
-        return "failed" if passed + self.photos - answered < self.passes else "next"
+        return "failed" if answered - passed > self._misses_allowed else "next"
 
     def tells_of_a_miss(self, answered: int, passed: int) -> bool:
-        """Whether the status says something of the answers, though the attempt has not passed."""
-        status = self.status(answered, passed)
-        return status == "failed" or (status == "next" and answered >= self._first_telling)
+        """Whether the status gives away that an answer missed.
 
-    @property
-    def _first_telling(self) -> int:
-        """The first answer at which an attempt can end, so that "next" says something too."""
-        return min(self.passes, self.photos - self.passes + 1)
+        "next" does, once the attempt could have ended.
+        """
+        status = self.status(answered, passed)
+        earliest_end = min(self.passes_needed, self._misses_allowed + 1)
+        return status == "failed" or (status == "next" and answered >= earliest_end)
 
     def pass_rate(self, rate: float) -> float:
         """The chance of passing an attempt, if each photo passes independently at `rate`."""
+        photos = self.photos_per_attempt
         return sum(
-            math.comb(self.photos, passed) * rate**passed * (1 - rate) ** (self.photos - passed)
-            for passed in range(self.passes, self.photos + 1)
+            math.comb(photos, passed) * rate**passed * (1 - rate) ** (photos - passed)
+            for passed in range(self.passes_needed, photos + 1)
         )
+
+    @property
+    def _misses_allowed(self) -> int:
+        return self.photos_per_attempt - self.passes_needed

@@ -13,8 +13,8 @@ from rapidfuzz.distance import OSA
 _WORD = re.compile(r"[^\W_]+")
 _POSSESSIVES_AND_ACCENTS = re.compile(r"['’]s\b|[\u0300-\u036f]")
 
-# A word of 4 letters may have one slip, and a word of 8 two. Shorter ones are too alike to fix.
-_LETTERS_A_SLIP, _MOST_SLIPS = 4, 2
+# A word of 4 letters may have one edit, and a word of 8 two. Shorter ones are too alike to fix.
+_LETTERS_AN_EDIT, _MOST_EDITS = 4, 2
 _MOST_TYPOS = 6  # Each costs a search, so this bounds the time that gibberish can take.
 
 # Forms that no suffix rule can join.
@@ -54,8 +54,8 @@ class Lexicon:
             if number == len(self.spellings):
                 self.spellings.append(word)
             self._by_word[word] = number
-            for length in range(len(word) - _MOST_SLIPS, len(word) + _MOST_SLIPS + 1):
-                if abs(length - len(word)) <= _slips(length):
+            for length in range(len(word) - _MOST_EDITS, len(word) + _MOST_EDITS + 1):
+                if abs(length - len(word)) <= _edits(length):
                     self._by_length[length].append(word)
 
     def __len__(self) -> int:
@@ -66,13 +66,13 @@ class Lexicon:
         known = {word: self._by_word.get(word) for word in words(text)}
         for word in [word for word, number in known.items() if number is None]:
             known[word] = self._by_stem.get(self._stem(word))
-        typos = [word for word, number in known.items() if number is None and _slips(len(word))]
-        found = {*known.values(), *map(self._mend, typos[:_MOST_TYPOS])}
+        typos = [word for word, number in known.items() if number is None and _edits(len(word))]
+        found = {*known.values(), *map(self._correct, typos[:_MOST_TYPOS])}
         return sorted(number for number in found if number is not None)
 
-    def _mend(self, word: str) -> int | None:
+    def _correct(self, word: str) -> int | None:
         near = self._by_length.get(len(word), ())  # Of equally near words, the commonest wins.
-        match = process.extractOne(word, near, scorer=OSA.distance, score_cutoff=_slips(len(word)))
+        match = process.extractOne(word, near, scorer=OSA.distance, score_cutoff=_edits(len(word)))
         return self._by_word[match[0]] if match else None
 
     def _stem(self, word: str) -> str:
@@ -80,5 +80,5 @@ class Lexicon:
             return self._stemmer.stemWord(_IRREGULAR.get(word, word))
 
 
-def _slips(length: int) -> int:
-    return min(_MOST_SLIPS, length // _LETTERS_A_SLIP)
+def _edits(length: int) -> int:
+    return min(_MOST_EDITS, length // _LETTERS_AN_EDIT)

@@ -12,7 +12,7 @@ from tpgn_tf.evaluation import meteor
 from tpgn_tf.text.tokenizer import tokenize
 
 GAMMA2 = 0.5
-_PATIENCE_SECONDS = 15.0  # Once Java has started, a caption takes it milliseconds.
+_TIMEOUT_SECONDS = 15.0  # Once Java has started, a caption takes it milliseconds.
 
 
 class SentenceMeteor:
@@ -49,7 +49,7 @@ class SentenceMeteor:
         if not self._java:
             self._java = meteor.Meteor()
             self._java.counts(["ready"], [["ready"]])
-            self._java.patience = _PATIENCE_SECONDS
+            self._java.patience = _TIMEOUT_SECONDS
         return self._java
 
 

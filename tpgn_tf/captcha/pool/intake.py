@@ -30,8 +30,14 @@ def display_copy(path: Path) -> bytes:
     return buffer.getvalue()
 
 
-def add_photos(pool: Pool, entries: Sequence[CaptionedPhoto], index: PhotoIndex) -> LeftOut:
-    """Copies photos into the pool. One that it holds already has its references replaced."""
+def add_photos(
+    pool: Pool, entries: Sequence[CaptionedPhoto], index: PhotoIndex, overwrite: bool = False
+) -> LeftOut:
+    """Copies photos into the pool. One that it holds already gains the references given.
+
+    Args:
+      overwrite: They replace the ones that it had, and a photo replaces another of its name.
+    """
     left_out = LeftOut()
     given: dict[str, PoolPhoto] = {}
     located = list(_locate(entries, index, left_out))
@@ -46,7 +52,7 @@ def add_photos(pool: Pool, entries: Sequence[CaptionedPhoto], index: PhotoIndex)
                 continue
             copy = None if pool.path(photo).exists() else display_copy(path)
         except (TpgnError, OSError) as error:
-            progress.warn(str(error))
+            progress.error(str(error))
             left_out.add("photo broken", entry.name, references, str(error))
             broken += 1
             continue
@@ -61,7 +67,7 @@ def add_photos(pool: Pool, entries: Sequence[CaptionedPhoto], index: PhotoIndex)
             f"{broken:,} of {len(located):,} photos cannot be read, for the reasons above. "
             "Copy or download them again."
         )
-    _merge(pool, given)
+    _merge(pool, given, overwrite)
     return left_out
 
 
@@ -69,14 +75,14 @@ def add_waiting(pool: Pool, folder: Path) -> None:
     """Copies in the folder's photos that the pool has never had, for visitors to describe."""
     if not folder.is_dir() or not (paths := find_photos([folder])):
         raise TpgnError(f"{folder}: is no folder of photos. Check `new_photos`.")
-    known = {*pool.excluded, *(photo.key for photo in [*pool.photos, *pool.waiting])}
+    known = {*pool.excluded, *pool.names}
     for path in progress.bar(paths, desc="Copying", unit=" photos", delay=2):
         name = path.relative_to(folder).as_posix()
         try:
             photo = PoolPhoto(photo_key(path), name, name, [])
             copy = None if photo.key in known else display_copy(path)
         except (TpgnError, OSError) as error:
-            progress.warn(str(error))
+            progress.error(str(error))
             continue
         if copy:
             with files.atomic_writer(pool.path(photo), sweep=False) as file:
@@ -87,8 +93,7 @@ def add_waiting(pool: Pool, folder: Path) -> None:
 
 def exclude_photos(pool: Pool, path: Path) -> None:
     """Removes for good the photos that a file names, one a line."""
-    known = pool.excluded | {photo.key: photo.name for photo in [*pool.photos, *pool.waiting]}
-    names = photo_names.NameIndex(known.items())
+    names = photo_names.NameIndex((pool.excluded | pool.names).items())
     by_id = {str(photo.image_id): photo for photo in pool.photos}
     for number, line in enumerate(text_files.read_text(path).splitlines(), start=1):
         if not (name := line.strip()):
@@ -137,22 +142,21 @@ def _usable_captions(entry: CaptionedPhoto, left_out: LeftOut) -> list[str]:
     return usable
 
 
-def _merge(pool: Pool, given: dict[str, PoolPhoto]) -> None:
-    names = {photo.name for photo in given.values()}
-    photos, replaced = {}, []
+def _merge(pool: Pool, given: dict[str, PoolPhoto], overwrite: bool) -> None:
+    names, photos = {photo.name for photo in given.values()}, {}
     for old in pool.photos:
         if new := given.get(old.key):
+            if not overwrite:
+                new.references = list(dict.fromkeys(old.references + new.references))
             new.machine_captions, new.retired = old.machine_captions, old.retired
             new.meteor = old.meteor if new.references == old.references else {}
         if new or old.name not in names:
             photos[old.key] = old
-        else:
-            replaced.append(old.name)
-    if replaced:
-        progress.warn(
-            f"{len(replaced):,} photos, such as {replaced[0]}, took the place of different ones "
-            "of the same name. To keep both, rename one and add them again."
-        )
+        elif not overwrite:
+            raise TpgnError(
+                f"{pool.folder}: has a different photo named {old.name}. Rename the new one to "
+                "keep both, or give `overwrite` to replace the old one and its references."
+            )
     for old in pool.waiting:
         if new := given.get(old.key):
             new.machine_captions = old.machine_captions

@@ -1,13 +1,17 @@
 """A pool: `pool.json`, beside a small copy of each photo with no metadata."""
 
 import dataclasses
+import json
 import re
 from pathlib import Path
 
+from tpgn_tf.captcha import private_files
 from tpgn_tf.errors import TpgnError
+from tpgn_tf.io import files
 from tpgn_tf.io.formats import Format
 
-FORMAT = Format("tpgn-tf captcha pool", 2)
+FORMAT = Format("tpgn-tf captcha pool", 3)
+REFERENCES_ADVISED = 3
 _FILE, COPIES = "pool.json", "copies"
 _COPY_NAME = re.compile(r"[0-9a-f]{40}\.jpg")
 
@@ -21,7 +25,7 @@ class PoolPhoto:
       name: Its file name as the captions file gives it.
       image_id: Its id in a COCO or Karpathy file, and otherwise its name.
       references: What people wrote about it.
-      machine_captions: What each captioner that chose the pool wrote about it.
+      machine_captions: What each attacker that chose the pool wrote about it.
       meteor: The METEOR of each of those, where it has been computed.
       shown: Whether it is used in challenges. Answers are ranked against the others too.
       retired: It has been shown often enough, and never is again.
@@ -47,6 +51,7 @@ class Pool:
       revision: How many times the pool has been written.
       excluded: The name of each photo that may not come back, by its key.
       waiting: Photos without references, for visitors to describe.
+      models: The digest of the weights behind each attacker's answers, where that is known.
     """
 
     folder: Path
@@ -56,6 +61,7 @@ class Pool:
     excluded: dict[str, str] = dataclasses.field(default_factory=dict)
     photos: list[PoolPhoto] = dataclasses.field(default_factory=list)
     waiting: list[PoolPhoto] = dataclasses.field(default_factory=list)
+    models: dict[str, str] = dataclasses.field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if not (0 < self.top_share < 1 and 0 <= self.gamma1 <= 1):
@@ -72,6 +78,7 @@ class Pool:
         if not cls.exists(folder):
             raise TpgnError(f"{folder}: holds no pool. Make one with `tpgn captcha_pool`.")
         content = FORMAT.read(folder / _FILE)
+        private_files.restrict(folder / _FILE)
         try:
             pool = cls(
                 folder,
@@ -81,9 +88,10 @@ class Pool:
                 dict(content["excluded"]),
                 [_checked(PoolPhoto(**photo)) for photo in content["photos"]],
                 [_checked(PoolPhoto(**photo), False) for photo in content.get("waiting", ())],
+                dict(content.get("models", {})),
             )
-            if not pool.shown:
-                raise ValueError("no photo is shown")
+            if not pool.names:
+                raise ValueError("it has no photos")
         except (KeyError, TypeError, ValueError, OverflowError) as error:
             raise TpgnError(
                 f"{folder / _FILE}: damaged ({error!r:.80}). Restore it, or make the pool again."
@@ -95,7 +103,7 @@ class Pool:
         self.revision += 1
         content = dataclasses.asdict(self)
         del content["folder"]
-        FORMAT.write(self.folder / _FILE, content)
+        files.write_text(self.folder / _FILE, json.dumps(FORMAT.stamp(content)), private=True)
         needed = {self.path(photo).name for photo in [*self.photos, *self.waiting]}
         for path in (self.folder / COPIES).glob("*.jpg"):
             if path.name not in needed and _COPY_NAME.fullmatch(path.name):
@@ -109,6 +117,17 @@ class Pool:
     def path(self, photo: PoolPhoto) -> Path:
         """The copy that visitors see."""
         return self.folder / COPIES / f"{photo.key}.jpg"
+
+    def read_copy(self, photo: PoolPhoto) -> bytes:
+        try:
+            return self.path(photo).read_bytes()
+        except OSError as error:
+            raise TpgnError(f"{self.path(photo)}: {error.strerror}. Restore it.") from None
+
+    @property
+    def names(self) -> dict[str, str]:
+        """Of every photo, those that wait included, by key."""
+        return {photo.key: photo.name for photo in [*self.photos, *self.waiting]}
 
     @property
     def shown(self) -> list[int]:

@@ -6,12 +6,10 @@ from collections.abc import Iterable, Iterator
 
 from tpgn_tf.captcha.grading.meteor_grader import SentenceMeteor
 from tpgn_tf.captcha.grading.rank_grader import RankGrader, photos_needed
-from tpgn_tf.captcha.pool import machines
-from tpgn_tf.captcha.pool.pool import Pool, PoolPhoto
+from tpgn_tf.captcha.pool import attackers
+from tpgn_tf.captcha.pool.pool import REFERENCES_ADVISED, Pool, PoolPhoto
 from tpgn_tf.errors import TpgnError
 from tpgn_tf.io import progress
-
-REFERENCES_ADVISED = 3
 
 
 @dataclasses.dataclass(frozen=True)
@@ -22,8 +20,8 @@ class Dropped:
     by_grader: int
 
 
-def choose(pool: Pool, newcomers: Iterable[machines.Machine]) -> Dropped:
-    """Records the newcomers' captions, and decides anew for every photo whether it is shown.
+def choose(pool: Pool, newcomers: Iterable[attackers.Attacker]) -> Dropped:
+    """Records the newcomers' answers, and decides anew for every photo whether it is shown.
 
     Args:
       newcomers: Their indexes run through `pool.photos`, and on through `pool.waiting`.
@@ -32,12 +30,13 @@ def choose(pool: Pool, newcomers: Iterable[machines.Machine]) -> Dropped:
       TpgnError: Too few photos are left for the pool's `top_share`.
     """
     every = [*pool.photos, *pool.waiting]
-    for machine in newcomers:
-        for index, caption in machine.captions.items():
+    for attacker in newcomers:
+        pool.models[attacker.name] = attacker.digest
+        for index, caption in attacker.answers.items():
             photo = every[index]
-            if photo.machine_captions.get(machine.name) != caption:
-                photo.machine_captions[machine.name] = caption
-                photo.meteor.pop(machine.name, None)
+            if photo.machine_captions.get(attacker.name) != caption:
+                photo.machine_captions[attacker.name] = caption
+                photo.meteor.pop(attacker.name, None)
 
     easy, passed = _reaching_gamma1(pool), _passing_the_grader(pool)
     for index, photo in enumerate(pool.photos):
@@ -64,13 +63,13 @@ def check_size(pool: Pool, photos: int) -> None:
     if photos < (needed := photos_needed(pool.top_share)):
         raise TpgnError(
             f"{pool.folder}: would show {photos} of {len(pool.photos)} photos, and "
-            f"`top_share={pool.top_share:g}` needs at least {needed}, so it was not written. "
+            f"`top_share={pool.top_share:g}` needs at least {needed}, so nothing was written. "
             "Add photos, or raise `top_share`, which lets more blind answers pass."
         )
 
 
 @contextlib.contextmanager
-def naming_gamma1() -> Iterator[None]:
+def suggesting_gamma1() -> Iterator[None]:
     """Adds to an error from Java that a pool can do without it."""
     try:
         yield
@@ -85,7 +84,7 @@ def _reaching_gamma1(pool: Pool) -> set[int]:
     due = [(p, name) for p in pool.photos for name in p.machine_captions if name not in p.meteor]
     if due:
         progress.say(f"Computing METEOR for {len(due):,} captions")
-        with naming_gamma1(), SentenceMeteor() as meteor:
+        with suggesting_gamma1(), SentenceMeteor() as meteor:
             scores = meteor.scores(
                 [photo.machine_captions[name] for photo, name in due],
                 [photo.references for photo, _ in due],
@@ -103,9 +102,9 @@ def _passing_the_grader(pool: Pool) -> set[int]:
     """Ranks among all the photos. The grader asks for that and more, whichever are shown."""
     grader = RankGrader(pool.references, range(len(pool.photos)), pool.top_share)
     passed: set[int] = set()
-    for machine in machines.from_pool(pool):
-        photos = list(machine.captions)
-        verdicts = grader.passes_in_bulk(photos, list(machine.captions.values()))
+    for attacker in attackers.from_pool(pool):
+        photos = list(attacker.answers)
+        verdicts = grader.passes_in_bulk(photos, list(attacker.answers.values()))
         passed.update(photo for photo, verdict in zip(photos, verdicts, strict=True) if verdict)
     return passed
 

@@ -4,8 +4,6 @@ import contextlib
 import hmac
 import importlib.resources
 import json
-import math
-import time
 from collections.abc import Mapping
 from types import NoneType
 from typing import Any
@@ -15,19 +13,26 @@ from flask import request
 from flask.typing import ResponseReturnValue
 from werkzeug.exceptions import HTTPException
 
-from tpgn_tf.captcha import visitors, web
+from tpgn_tf.captcha import web
 from tpgn_tf.captcha.grading.attempts import MAX_CHARACTERS
 from tpgn_tf.captcha.server import tokens
-from tpgn_tf.captcha.server.challenges import CHALLENGE_SECONDS, Challenges, Refusal
+from tpgn_tf.captcha.server.challenges import CHALLENGE_SECONDS, Challenges, Outcome
 from tpgn_tf.captcha.server.tokens import rejection
+from tpgn_tf.captcha.visitors import Visitors, hostname
+from tpgn_tf.captcha.web import Refusal
 from tpgn_tf.errors import TpgnError
-from tpgn_tf.io import progress
 
-_SECONDS_BETWEEN_WARNINGS = 10
 _MOST_CHARACTERS = 255  # Of a request's id, an action or a page's own data.
 # Beside our own paths stand the vendors', for libraries in which only the host can be set.
 _VERIFY_PATHS = ("/siteverify", "/recaptcha/api/siteverify", "/turnstile/v0/siteverify")
-_SCRIPT_PATHS = ("/api.js", "/recaptcha/api.js", "/1/api.js", "/turnstile/v0/api.js")
+_SCRIPT_PATHS = (
+    "/api.js",
+    "/recaptcha/api.js",
+    "/recaptcha/enterprise.js",
+    "/1/api.js",
+    "/1/secure-api.js",
+    "/turnstile/v0/api.js",
+)
 _REASONS = {
     "missing-input-response": "the check has not been done",
     "timeout-or-duplicate": "that check has expired, or was used before",
@@ -35,20 +40,21 @@ _REASONS = {
 
 
 def create_app(
-    challenges: Challenges, secret: str, known: visitors.Visitors, alternative_url: str = ""
+    challenges: Challenges, visitors: Visitors, alternative_url: str = ""
 ) -> flask.Flask:
     """Builds the service.
 
     Args:
-      secret: What a site's own server must show to verify a token.
       alternative_url: Where the widget sends people who cannot see photos, unless its page says.
     """
-    app = web.new_app()
-    app.register_blueprint(_for_visitors(challenges, known), url_prefix="/v1/challenges")
+    app, log = web.new_app(), web.ThrottledLog()
+    app.register_blueprint(_for_visitors(challenges, visitors), url_prefix="/v1/challenges")
     _report_errors(app, challenges)
 
     def is_secret(shown: str) -> bool:
-        return hmac.compare_digest(*(s.encode(errors="backslashreplace") for s in (shown, secret)))
+        return hmac.compare_digest(
+            *(s.encode(errors="backslashreplace") for s in (shown, challenges.secret))
+        )
 
     def siteverify() -> ResponseReturnValue:
         body = _json_object() if request.is_json and request.get_data() else request.form.to_dict()
@@ -60,8 +66,10 @@ def create_app(
             return rejection("bad-request")
         shown, token, idempotency_key = values
         if not shown:
-            return rejection("missing-input-secret", *["missing-input-response"] * (not token))
+            also = [] if token else ["missing-input-response"]
+            return rejection("missing-input-secret", *also)
         if not is_secret(shown):
+            log.warn("/siteverify was shown a wrong secret. A site needs TPGN_CAPTCHA_SECRET.")
             return rejection("invalid-input-secret")
         return tokens.redeem(challenges.store, token, idempotency_key)
 
@@ -96,40 +104,49 @@ def create_app(
 
     @app.get("/metrics")
     def metrics() -> ResponseReturnValue:
-        direct = (
-            request.remote_addr in ("127.0.0.1", "::1") and "X-Forwarded-For" not in request.headers
-        )
-        if not (
-            direct or is_secret(request.headers.get("Authorization", "").removeprefix("Bearer "))
-        ):
+        shown = request.headers.get("Authorization", "").removeprefix("Bearer ")
+        if not (visitors.is_local(request) or is_secret(shown)):
             raise Refusal(403, "forbidden", "Send the secret, as `Authorization: Bearer SECRET`.")
         return challenges.measure().page()
 
     @app.get("/healthz")
     def health() -> ResponseReturnValue:
+        if "X-Forwarded-For" in request.headers:
+            visitors.client(request)  # A monitor behind the proxy fails as visitors would.
         challenges.check()
         return {"status": "ok"}
 
     return app
 
 
-def _for_visitors(challenges: Challenges, known: visitors.Visitors) -> flask.Blueprint:
+def _for_visitors(challenges: Challenges, visitors: Visitors) -> flask.Blueprint:
     """The routes that the widget calls, from other origins' pages."""
-    routes = flask.Blueprint("challenges", __name__)
+    routes, log = flask.Blueprint("challenges", __name__), web.ThrottledLog()
 
     def photo_fields(challenge: str, step: int) -> dict[str, Any]:
         return {"image_url": flask.url_for(".photo", challenge=challenge, step=step), "step": step}
 
+    def reply(challenge: str, outcome: Outcome) -> ResponseReturnValue:
+        if outcome.status == "next":
+            return {"status": "next", **photo_fields(challenge, outcome.step)}
+        if outcome.status == "passed":
+            return {"status": "passed", "token": outcome.token, "expires_in": outcome.expires_in}
+        return {"status": "failed"}
+
     @routes.before_request
     def refuse_other_origins() -> None:
-        if not known.allows(request):
+        if not visitors.allows(request):
+            log.warn(
+                f"refused a page of {request.origin!a:.200}. If that is your site, add it to "
+                "`allowed_origins`."
+            )
             raise Refusal(
                 403, "origin-not-allowed", "This origin is not one of the allowed origins."
             )
 
     @routes.after_request
     def allow_reading(response: flask.Response) -> flask.Response:
-        if request.origin and known.allows(request):
+        if request.origin and visitors.allows(request):
             response.access_control_allow_origin = request.origin
             response.headers["Access-Control-Allow-Headers"] = "Content-Type"
             response.access_control_max_age = CHALLENGE_SECONDS
@@ -142,10 +159,10 @@ def _for_visitors(challenges: Challenges, known: visitors.Visitors) -> flask.Blu
         facts: dict[str, Any] = {
             n: fields[n] for n in ("action", "cdata") if _is_short(fields.get(n))
         }
-        facts |= {"hostname": visitors.hostname(request)} | (
-            {"score": 1.0} if "action" in facts else {}
-        )
-        issued = challenges.issue(known.client(request), facts)
+        facts["hostname"] = hostname(request)
+        if "action" in facts:
+            facts["score"] = 1.0  # For libraries written for reCAPTCHA v3.
+        issued = challenges.issue(visitors.client(request), facts)
         further = {"work": issued.work, "keeps_words": bool(challenges.renewal)}
         return {
             "id": issued.id,
@@ -167,17 +184,20 @@ def _for_visitors(challenges: Challenges, known: visitors.Visitors) -> flask.Blu
         if not (isinstance(text, str) and _is_short(request_id) and type(step) in (int, NoneType)):
             raise Refusal(400, "bad-request", 'Send JSON such as {"answer": "…", "step": 1}.')
         outcome = challenges.answer(challenge, text, step, fields.get("proof"), request_id)
-        if outcome.status == "next":
-            return {"status": "next", **photo_fields(challenge, outcome.step)}
-        if outcome.status == "passed":
-            return {"status": "passed", "token": outcome.token, "expires_in": outcome.expires_in}
-        return {"status": "failed"}
+        return reply(challenge, outcome)
+
+    @routes.post("/<challenge>/leave")
+    def leave(challenge: str) -> ResponseReturnValue:
+        request_id = (_json_object() or {}).get("request_id", "")
+        if not _is_short(request_id):
+            raise Refusal(400, "bad-request", 'Send JSON such as {"request_id": "…"}, or nothing.')
+        return reply(challenge, challenges.leave(challenge, request_id))
 
     return routes
 
 
 def _report_errors(app: flask.Flask, challenges: Challenges) -> None:
-    warned = -math.inf
+    log = web.ThrottledLog()
 
     @app.errorhandler(Refusal)
     def refused(refusal: Refusal) -> ResponseReturnValue:
@@ -200,10 +220,7 @@ def _report_errors(app: flask.Flask, challenges: Challenges) -> None:
 
     @app.errorhandler(TpgnError)
     def fail_closed(error: TpgnError) -> ResponseReturnValue:
-        nonlocal warned
-        if time.monotonic() > warned + _SECONDS_BETWEEN_WARNINGS:
-            warned = time.monotonic()
-            progress.warn(f"nobody can pass. {error}")
+        log.warn(f"nobody can pass. {error}")
         message = "The check is not available. Try again soon."
         return refused(Refusal(503, "unavailable", message, wait=5))
 

@@ -9,40 +9,17 @@ from typing import Any
 
 from tpgn_tf.captcha.grading import lexicon
 from tpgn_tf.captcha.grading.attempts import MAX_CHARACTERS, MIN_WORDS, AttemptRule
-from tpgn_tf.captcha.server import alarm, records, tokens
-from tpgn_tf.captcha.server.alarm import Alarm
-from tpgn_tf.captcha.server.budget import FAILURES_A_DAY, Budget
+from tpgn_tf.captcha.server import limits, migration, records, tokens
+from tpgn_tf.captcha.server.limits import RATE_SECONDS, Alarm, Budget, Limits
 from tpgn_tf.captcha.server.live_pool import LivePool
 from tpgn_tf.captcha.server.metrics import Metrics
 from tpgn_tf.captcha.server.renewal import Renewal
 from tpgn_tf.captcha.server.store import Store
+from tpgn_tf.captcha.web import Refusal
 from tpgn_tf.data.captions.reader import clean_caption
 from tpgn_tf.errors import TpgnError
 
 CHALLENGE_SECONDS = 600
-RATE_SECONDS = 60
-
-
-class Refusal(Exception):
-    """A request that is not served, with its HTTP status, a code, and any seconds to wait."""
-
-    def __init__(self, status: int, code: str, message: str, wait: float = 0) -> None:
-        super().__init__(message)
-        self.status, self.code, self.wait = status, code, math.ceil(wait)
-
-
-@dataclasses.dataclass(frozen=True)
-class Limits:
-    """What guessing costs.
-
-    Attributes:
-      rate: Challenges a minute for one client. At 0, it has no budget of failures either.
-      most_work: The tries of the hardest proof of work.
-    """
-
-    rate: int = 20
-    failures_a_day: float = FAILURES_A_DAY
-    most_work: int = alarm.MOST_WORK
 
 
 @dataclasses.dataclass(frozen=True)
@@ -74,50 +51,53 @@ class Challenges:
         self,
         live: LivePool,
         store: Store,
+        secret: str,
         rule: AttemptRule,
-        limits: Limits,
+        costs: Limits,
         renewal: Renewal | None = None,
     ) -> None:
-        self.store, self.renewal, self.metrics = store, renewal, Metrics()
-        self._live, self._rule, self._limits = live, rule, limits
-        self._budget = Budget(store, limits.failures_a_day) if limits.rate else None
-        self._alarm = Alarm(store, limits.most_work)
+        self.store, self.secret, self.renewal, self.metrics = store, secret, renewal, Metrics()
+        self._live, self._rule, self._rate_limit = live, rule, costs.rate_limit
+        self._budget = Budget(store, costs.failures_a_day) if costs.rate_limit else None
+        self._alarm, self._migrated = Alarm(store, costs.max_work), False
 
-    def issue(self, address: str, facts: dict[str, Any]) -> Issued:
-        """Draws the photos of one attempt. `/siteverify` will repeat the `facts`."""
-        client, limit = records.key("client", address)[-24:], self._limits.rate
-        if limit and self.store.count(f"rate:{client}", RATE_SECONDS) > limit:
+    def issue(self, address: str | None, facts: dict[str, Any]) -> Issued:
+        """Draws the photos of one attempt. `/siteverify` will repeat the `facts`.
+
+        A client with no address has no limits of its own, and describes no new photos.
+        """
+        self._migrate()
+        client = records.client_id(self.secret, records.address_hash(address)) if address else ""
+        budget = self._budget if client else None
+        if budget and self.store.count(f"rate:{client}", RATE_SECONDS) > self._rate_limit:
             raise _limited(RATE_SECONDS)
-        shown = self._live.now().shown
-        if len(shown) < self._rule.photos:
-            raise TpgnError(
-                f"The pool shows {len(shown)} photos. Add some with `tpgn captcha_pool`."
-            )
-        if self._budget and (wait := self._budget.open(client)):
+        now = self._live.now()
+        now.check_size(self._rule)
+        if budget and (wait := budget.open(client)):
             raise _limited(wait)
         challenge, work = records.new_id(), self._alarm.work()
         state = facts | {
-            "photos": secrets.SystemRandom().sample(shown, self._rule.photos),
+            "photos": secrets.SystemRandom().sample(now.shown, self._rule.photos_per_attempt),
             "step": 1,
             "passed": 0,
             "client": client,
             "work": work,
-            "extra": self.renewal and self.renewal.offer(client),
+            "extra": self.renewal.offer(client) if self.renewal and client else None,
             "challenge_ts": f"{datetime.datetime.now(datetime.UTC):%Y-%m-%dT%H:%M:%SZ}",
         }
         self.store.put(records.key("challenge", challenge), records.dump(state), CHALLENGE_SECONDS)
         self.metrics.attempts.labels("issued").inc()
-        steps = self._rule.photos + bool(state["extra"])
-        return Issued(challenge, steps, alarm.puzzle(work) if work else None)
+        steps = self._rule.photos_per_attempt + bool(state["extra"])
+        return Issued(challenge, steps, limits.puzzle(work) if work else None)
 
     def photo(self, challenge: str, step: int) -> bytes:
         """The JPEG that is now due to be described. Later ones cannot be seen ahead."""
         _, _, key = self._current(challenge, step)
         now = self._live.now(key)
         photo = now.pool.photos[now.index[key]] if key in now.index else self._live.waiting(key)
-        if photo is None or not now.pool.path(photo).exists():  # It was excluded meanwhile.
+        if photo is None:  # It was removed meanwhile.
             raise _gone()
-        return now.pool.path(photo).read_bytes()
+        return now.pool.read_copy(photo)
 
     def answer(
         self,
@@ -133,8 +113,7 @@ class Challenges:
           step: Only if this is the photo that is due.
           request_id: A request that repeats it gets the same reply, in case that was lost.
         """
-        secret = request_id and f"{challenge} {request_id}"
-        if secret and (earlier := self._replay(secret)):
+        if earlier := self._replay(challenge, request_id):
             return earlier
         if len(text) > MAX_CHARACTERS:
             raise Refusal(400, "answer-too-long", f"Use at most {MAX_CHARACTERS} characters.")
@@ -142,40 +121,61 @@ class Challenges:
         if len(lexicon.words(text)) < MIN_WORDS:
             message = f"Write a full sentence, of {MIN_WORDS} words or more."
             raise Refusal(422, "answer-too-short", message)
-        if state.get("work") and not alarm.proves(challenge, proof, state["work"]):
+        if state.get("work") and not limits.proves(challenge, proof, state["work"]):
             raise Refusal(428, "work-required", 'Solve the challenge\'s "work", as its "proof".')
 
-        if self._has_passed(state):
-            self._advance(challenge, stored, None)
-            if self.renewal:
-                self.renewal.described(key, state["client"], clean_caption(text))
-            status = "passed"
-        else:
+        if not self._has_passed(state):
             status = self._grade(challenge, stored, state, key, text)
-        outcome = Outcome(status, state["step"] + 1)
-        if status == "passed":
-            outcome = Outcome(status, token=records.new_id(secret))
-            tokens.grant(self.store, outcome.token, state)
-        if status != "next":
-            self.metrics.attempts.labels(status).inc()
-        if secret:
-            reply = records.dump({"status": status, "step": outcome.step, "at": time.time()})
-            lifetime = tokens.TOKEN_SECONDS if outcome.token else CHALLENGE_SECONDS
-            self.store.put(records.key("reply", secret), reply, lifetime)
-        return outcome
+            return self._reply(challenge, request_id, state, status)
+        self._advance(challenge, stored, None)
+        if self.renewal:
+            self.renewal.described(key, state["client"], clean_caption(text))
+        return self._reply(challenge, request_id, state, "passed")
+
+    def leave(self, challenge: str, request_id: str = "") -> Outcome:
+        """Ends an attempt early. It passes if all that was left was a photo that is not graded.
+
+        Args:
+          request_id: That of the last answer, whose reply may have been lost.
+        """
+        if (earlier := self._replay(challenge, request_id)) and earlier.status != "next":
+            return earlier
+        stored, state, _ = self._current(challenge, None)
+        self._advance(challenge, stored, None)
+        if self._has_passed(state):
+            return self._reply(challenge, request_id, state, "passed")
+        return Outcome("failed")
 
     def check(self) -> None:
-        """Writes to the store, to show that it works."""
+        """Raises TpgnError, with the cause, if no honest visitor can pass."""
         self.store.count("health", 1)
+        self._migrate()
+        self._live.now().check(self._rule)
 
     def measure(self) -> Metrics:
+        """Never fails: what cannot be read during an outage is NaN."""
         metrics = self.metrics
-        metrics.work.set(self._alarm.work())
-        metrics.excess.set(self._alarm.excess())
-        metrics.alarm.set(self._alarm.raised)
-        metrics.shown.set(len(self._live.now().shown))
+        try:
+            metrics.work.set(self._alarm.work())
+            metrics.excess.set(self._alarm.excess())
+            metrics.alarm.set(self._alarm.raised)
+        except TpgnError:
+            for gauge in (metrics.work, metrics.excess, metrics.alarm):
+                gauge.set(math.nan)
+        try:
+            self.check()
+            metrics.healthy.set(1)
+        except TpgnError:
+            metrics.healthy.set(0)
+        metrics.shown.set(len(self._live.snapshot.shown))
         metrics.waiting.set(len(self._live.ledger.waiting))
         return metrics
+
+    def _migrate(self) -> None:
+        """Not in `__init__`, since the store may be down then."""
+        if not self._migrated:
+            migration.migrate(self.store, self.secret)
+            self._migrated = True
 
     def _grade(
         self, challenge: str, stored: str, state: dict[str, Any], key: str, text: str
@@ -184,11 +184,10 @@ class Challenges:
         now, missed_before = self._live.now(key), state.get("missed", False)
         if key not in now.index:
             raise _gone()
-        client = state.get("client")
-        budget = self._budget if client else None
+        budget = self._budget if state.get("client") else None
         if budget and not missed_before and (wait := budget.reserve(state["client"])):
             raise _limited(wait)
-        owes = missed_before
+        charged = missed_before
         try:
             passed = state["passed"] + int(now.grader.passes([now.index[key]], [text])[0])
             status = self._rule.status(state["step"], passed)
@@ -196,9 +195,9 @@ class Challenges:
             following = {"step": state["step"] + 1, "passed": passed, "missed": missed, "work": 0}
             goes_on = status == "next" or (status == "passed" and state.get("extra"))
             self._advance(challenge, stored, state | following if goes_on else None)
-            owes = missed
+            charged = missed
         finally:
-            if budget and not owes:
+            if budget and not charged:
                 budget.release(state["client"])
         if missed and not missed_before:
             self._alarm.missed()
@@ -216,17 +215,35 @@ class Challenges:
         if not self.store.swap(records.key("challenge", challenge), stored, following):
             raise _out_of_turn()
 
-    def _replay(self, secret: str) -> Outcome | None:
-        if (stored := self.store.get(records.key("reply", secret))) is None:
+    def _reply(
+        self, challenge: str, request_id: str, state: dict[str, Any], status: str
+    ) -> Outcome:
+        """Grants any token, and remembers the outcome for `_replay`."""
+        seed = request_id and f"{challenge} {request_id}"
+        outcome = Outcome(status, state["step"] + 1)
+        if status == "passed":
+            outcome = Outcome(status, token=records.new_id(seed))
+            tokens.grant(self.store, outcome.token, state)
+        if status != "next":
+            self.metrics.attempts.labels(status).inc()
+        if seed:
+            reply = records.dump({"status": status, "step": outcome.step, "at": time.time()})
+            lifetime = tokens.TOKEN_SECONDS if outcome.token else CHALLENGE_SECONDS
+            self.store.put(records.key("reply", seed), reply, lifetime)
+        return outcome
+
+    def _replay(self, challenge: str, request_id: str) -> Outcome | None:
+        seed = f"{challenge} {request_id}"
+        if not request_id or (stored := self.store.get(records.key("reply", seed))) is None:
             return None
         reply = records.load(stored)
         left = max(1, tokens.TOKEN_SECONDS - math.ceil(time.time() - reply["at"]))
-        token = records.new_id(secret) if reply["status"] == "passed" else ""
+        token = records.new_id(seed) if reply["status"] == "passed" else ""
         return Outcome(reply["status"], reply["step"], token, left)
 
     def _has_passed(self, state: dict[str, Any]) -> bool:
         """Then the photo that is due is a new one, which is not graded."""
-        return bool(state.get("extra")) and state["passed"] >= self._rule.passes
+        return bool(state.get("extra")) and state["passed"] >= self._rule.passes_needed
 
     def _current(self, challenge: str, step: int | None) -> tuple[str, dict[str, Any], str]:
         """The state as stored and as parsed, and the key of the photo that is due."""
@@ -239,8 +256,8 @@ class Challenges:
             raise _out_of_turn()
         if self._has_passed(state):
             return stored, state, state["extra"]
-        if not state["step"] <= len(state["photos"]) == self._rule.photos:  # The flags changed.
-            raise _gone()
+        if not state["step"] <= len(state["photos"]) == self._rule.photos_per_attempt:
+            raise _gone()  # The flags changed.
         return stored, state, state["photos"][state["step"] - 1]
 
 

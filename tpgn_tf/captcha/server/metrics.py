@@ -20,6 +20,7 @@ class Metrics:
 
         self.attempts = counter("attempts", "Attempts.", "outcome", "issued", "passed", "failed")
         self.refusals = counter("refusals", "Refused requests.", "error", "rate-limited")
+        self.healthy = gauge("healthy", "1 while a visitor can pass, as /healthz says.")
         self.alarm = gauge("alarm", "1 while the whole site's share of failures is high.")
         self.excess = gauge("excess_failures", "The site's recent failures beyond the usual.")
         self.work = gauge("work", "The tries of the proof of work that is now asked for.")

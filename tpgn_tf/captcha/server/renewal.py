@@ -3,38 +3,54 @@
 import dataclasses
 import itertools
 import secrets
+from collections.abc import Mapping
+from typing import Any, Self
 
 from tpgn_tf.captcha.grading.meteor_grader import SentenceMeteor
 from tpgn_tf.captcha.pool import agreement, selection
+from tpgn_tf.captcha.server import records
 from tpgn_tf.captcha.server.live_pool import LivePool
 from tpgn_tf.captcha.server.store import Store
-from tpgn_tf.errors import TpgnError
+from tpgn_tf.errors import TpgnError, UsageError
 from tpgn_tf.io import progress
+from tpgn_tf.settings import Settings, setting
 
-SHARE, SHOWINGS = 0.25, 100
 _AT_A_TIME = 20  # Few enough that each is soon done, and too many for a client to choose its own.
-_REMEMBERED_SECONDS = 10 * 365 * 86400
+
+
+@dataclasses.dataclass(frozen=True)
+class RenewalOptions(Settings):
+    renew: bool = setting(
+        False, "Have visitors describe the photos of `tpgn captcha_pool --new_photos`."
+    )
+    renew_share: float = setting(
+        0.25, "The share of passing attempts that end with one of them.", high=1
+    )
+    max_showings: int = setting(100, "After this many, a photo makes way for a new one.", 1)
+
+    @classmethod
+    def pick(cls, values: Mapping[str, Any]) -> Self:
+        for name in ("renew_share", "max_showings"):
+            if name in values and not values.get("renew"):
+                raise UsageError(f"`{name}` applies only with `renew`.")
+        return super().pick(values)
 
 
 @dataclasses.dataclass
 class Renewal:
-    """One replica's part in it.
-
-    Attributes:
-      share: Of the attempts that pass, those that end with a new photo.
-      showings: After this many, a photo retires as soon as there is another for it.
-    """
+    """One replica's part in it."""
 
     live: LivePool
     store: Store
     meteor: SentenceMeteor
-    share: float = SHARE
-    showings: int = SHOWINGS
+    options: RenewalOptions
 
     def offer(self, client: str) -> str | None:
         """Now and then, the key of a photo that this client has not described."""
         random = secrets.SystemRandom()
-        if random.random() >= self.share or not self.live.lock.acquire(blocking=False):
+        if random.random() >= self.options.renew_share or not self.live.lock.acquire(
+            blocking=False
+        ):
             return None
         try:
             ledger = self.live.ledger
@@ -46,10 +62,10 @@ class Renewal:
 
     def shown(self, key: str) -> None:
         """Counts a showing. Where many photos are worn, the oldest makes way first."""
-        count = self.store.count(f"showings:{key}", _REMEMBERED_SECONDS)
-        if count >= self.showings and self.live.ledger.has_spare:
+        count = self.store.count(f"showings:{key}", records.FOREVER_SECONDS)
+        if count >= self.options.max_showings and self.live.ledger.has_spare:
             oldest = self.live.now().shown[0]
-            worn = int(self.store.get(f"showings:{oldest}") or 0) >= self.showings
+            worn = int(self.store.get(f"showings:{oldest}") or 0) >= self.options.max_showings
             self.live.record("retired", oldest if worn else key)
 
     def described(self, key: str, client: str, text: str) -> None:

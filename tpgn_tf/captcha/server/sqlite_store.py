@@ -8,9 +8,11 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from tpgn_tf.captcha.server.store import FORMAT, TIMEOUT_SECONDS, StoreError
+from tpgn_tf.captcha import private_files
+from tpgn_tf.captcha.server.records import FORMAT
 from tpgn_tf.errors import TpgnError
 
+TIMEOUT_SECONDS = 2.0
 _SCHEMA = (
     "CREATE TABLE format (stamp TEXT NOT NULL)",
     "CREATE TABLE state (key TEXT PRIMARY KEY, value TEXT NOT NULL, expires REAL NOT NULL)",
@@ -28,16 +30,19 @@ class SqliteStore:
     def __init__(self, path: Path, clock: Callable[[], float] = time.time) -> None:
         self._path, self._clock, self._lock = path, clock, threading.Lock()
         try:
+            if not path.exists():
+                path.touch(0o600)  # SQLite gives its other files the same mode.
             self._database = sqlite3.connect(
                 path, TIMEOUT_SECONDS, isolation_level=None, check_same_thread=False
             )
-            FORMAT.parse(self._stamp(), path)
-            self._database.execute(_LISTS)
+            self._lay_out()
+            for suffix in ("", "-wal", "-shm"):
+                private_files.restrict(Path(f"{path}{suffix}"))
             # If a replica that starts at the same moment holds the file, that one makes the switch.
             with contextlib.suppress(sqlite3.OperationalError):
                 self._database.execute("PRAGMA journal_mode = WAL")
             self._database.execute("PRAGMA synchronous = NORMAL")
-        except sqlite3.Error as error:
+        except (sqlite3.Error, OSError) as error:
             raise TpgnError(
                 f"{path}: cannot hold the CAPTCHA's state ({error}). Point `store` at a new file "
                 "in a folder that can be written."
@@ -71,16 +76,18 @@ class SqliteStore:
             )
             return int(run("SELECT value FROM state WHERE key = ?", (key,)).fetchone()[0])
 
-    def owe(self, key: str, seconds: float, limit: float) -> float:
+    def fill(self, key: str, seconds: float, limit: float) -> float:
         with self._transaction() as run:
-            now, row = (
-                self._clock(),
-                run("SELECT expires FROM state WHERE key = ?", (key,)).fetchone(),
-            )
-            debt = max(0, (row[0] - now if row else 0) + seconds)
-            if seconds < 0 or (seconds and debt <= limit):
-                run("REPLACE INTO state VALUES (?, '', ?)", (key, now + debt))
-            return debt
+            now = self._clock()
+            row = run("SELECT expires FROM state WHERE key = ?", (key,)).fetchone()
+            level = max(0, (row[0] - now if row else 0) + seconds)
+            if seconds < 0 or (seconds and level <= limit):
+                run("REPLACE INTO state VALUES (?, '', ?)", (key, now + level))
+            return level
+
+    def keys(self, prefix: str) -> list[str]:
+        with self._transaction() as run:
+            return [key for (key,) in run("SELECT key FROM state") if key.startswith(prefix)]
 
     def append(self, key: str, value: str) -> None:
         with self._transaction() as run:
@@ -92,26 +99,44 @@ class SqliteStore:
         with self._transaction() as run:
             return [value for (value,) in run(query, (key, start))]
 
-    def _stamp(self) -> str:
-        """Reads the format's stamp, after laying out the file if it is new."""
+    def replace(self, key: str, index: int, value: str) -> None:
+        with self._transaction() as run:
+            run("UPDATE lists SET value = ? WHERE key = ? AND place = ?", (value, key, index))
+
+    def compact(self) -> None:
+        with self._connection() as database:
+            database.execute("VACUUM")
+            if database.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
+                raise TpgnError(f"{self._path}: is busy. Try again.")
+
+    def _lay_out(self) -> None:
+        """Makes the tables of a new file. Refuses one that is not ours, or of a later format."""
+        stamp = json.dumps(FORMAT.stamp({}))
         with self._database as database:
             database.execute("BEGIN IMMEDIATE")
             if not database.execute("SELECT name FROM sqlite_master").fetchall():
                 for statement in _SCHEMA:
                     database.execute(statement)
-                database.execute("INSERT INTO format VALUES (?)", [json.dumps(FORMAT.stamp({}))])
-            return str(database.execute("SELECT max(stamp) FROM format").fetchone()[0])
+                database.execute("INSERT INTO format VALUES (?)", [stamp])
+            (stored,) = database.execute("SELECT max(stamp) FROM format").fetchone()
+            FORMAT.parse(stored, self._path)
+            database.execute("UPDATE format SET stamp = ?", [stamp])
+            database.execute(_LISTS)
 
     @contextlib.contextmanager
     def _transaction(self) -> Iterator[Callable[..., sqlite3.Cursor]]:
+        with self._connection() as database, database:
+            database.execute("BEGIN IMMEDIATE")
+            database.execute("DELETE FROM state WHERE expires <= ?", (self._clock(),))
+            yield database.execute
+
+    @contextlib.contextmanager
+    def _connection(self) -> Iterator[sqlite3.Connection]:
         if not self._lock.acquire(timeout=TIMEOUT_SECONDS):
-            raise StoreError(f"{self._path}: is busy.")
+            raise TpgnError(f"{self._path}: is busy.")
         try:
-            with self._database as database:
-                database.execute("BEGIN IMMEDIATE")
-                database.execute("DELETE FROM state WHERE expires <= ?", (self._clock(),))
-                yield database.execute
+            yield self._database
         except sqlite3.Error as error:
-            raise StoreError(f"{self._path}: {error}.") from None
+            raise TpgnError(f"{self._path}: {error}.") from None
         finally:
             self._lock.release()

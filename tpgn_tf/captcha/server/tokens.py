@@ -5,7 +5,7 @@ from typing import Any
 from tpgn_tf.captcha.server import records
 from tpgn_tf.captcha.server.store import Store
 
-TOKEN_SECONDS = 120
+TOKEN_SECONDS = 300  # Turnstile's, the longest that a vendor's pages count on.
 _FACTS = ("challenge_ts", "hostname", "action", "cdata", "score")
 
 

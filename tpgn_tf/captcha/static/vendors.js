@@ -7,6 +7,14 @@ const VENDORS = {
   hcaptcha: "h-captcha",
   turnstile: "cf-turnstile",
 };
+// What the vendors call each of a widget's events.
+const CALLBACKS = {
+  opened: ["open-callback"],
+  closed: ["close-callback"],
+  expired: ["expired-callback"],
+  timedOut: ["chalexpired-callback", "timeout-callback"],
+  error: ["error-callback"],
+};
 const mounted = [];
 let made = 0;
 
@@ -25,22 +33,31 @@ class Mount {
   constructor(kind, host, parameters) {
     Object.assign(this, { kind, host, parameters });
     this.id = kind === VENDORS.grecaptcha ? made++ : `${kind}-${made++}`;
-    const isButton = host?.matches("button, input, a");
-    const invisible = this.option("size") === "invisible" || this.option("execution") === "execute";
-    this.inDialog = Boolean(!host || isButton || invisible);
-    this.fields = host ? this.fieldNames().map(field) : [];
+    this.execution = null; // The call of `execute` that the widget is working on.
+    this.queue = []; // Those that came meanwhile.
+    this.fields = host ? this.fieldNames().map((name) => field(name, kind)) : [];
     this.widget = new Widget({
-      inDialog: this.inDialog,
       alternativeUrl: this.option("alternative-url"),
-      facts: () => ({ action: this.option("action"), cdata: this.option("cData") }),
+      facts: () => ({
+        action: this.execution?.action ?? this.option("action"),
+        cdata: this.execution?.cData ?? this.option("cData"),
+      }),
       tell: (...news) => this.hear(...news),
     });
-    if (isButton) host.after(...this.fields);
-    else host?.replaceChildren(...this.fields);
-    if (this.inDialog) document.body.append(this.widget.frame);
-    else host.prepend(this.widget.frame);
     this.clicks = new AbortController();
-    if (isButton) host.addEventListener("click", (e) => this.click(e), { signal: this.clicks.signal });
+    const isButton = host?.matches("button, input, a");
+    if (isButton) {
+      host.after(...this.fields);
+      host.addEventListener("click", (event) => this.click(event), { signal: this.clicks.signal });
+    } else {
+      host?.replaceChildren(this.widget.frame, ...this.fields);
+    }
+    // An invisible Turnstile runs with no call of `execute`, so nothing would open a dialog for it.
+    const isTurnstile = kind === VENDORS.turnstile;
+    const waitsForExecute =
+      this.option("execution") === "execute" || (this.option("size") === "invisible" && !isTurnstile);
+    if (!host || isButton || waitsForExecute) this.widget.moveToDialog();
+    else if (isTurnstile) reveal(host);
     mounted.push(this);
   }
 
@@ -49,40 +66,51 @@ class Mount {
   }
 
   fieldNames() {
+    if (String(this.option("response-field")) === "false") return [];
     const names = [this.option("response-field-name") ?? `${this.kind}-response`];
     // hCaptcha fills reCAPTCHA's field too, and some servers read only that.
     const both = this.kind === VENDORS.hcaptcha && !document.querySelector(".g-recaptcha");
     return both ? [...names, "g-recaptcha-response"] : names;
   }
 
-  // Gives whether the page has such a callback.
+  // Gives whether the page has such a callback. An error in it is the page's, and stops nothing here.
   call(name, ...values) {
     const given = this.option(name);
     const callback = typeof given === "string" ? globalNamed(given) : given;
-    if (typeof callback === "function") callback(...values);
-    return typeof callback === "function";
+    if (typeof callback !== "function") return false;
+    try {
+      callback(...values);
+    } catch (error) {
+      reportError(error);
+    }
+    return true;
   }
 
   hear(event, value, state) {
     if (event === "token") {
       for (const each of this.fields) each.value = value;
       if (this.host) this.host.dataset.state = state;
-    } else if (event === "passed") {
-      this.pending?.resolve(value);
-      const clicked = this.clicked;
-      this.clicked = false;
-      this.handingOver = true;
-      try {
-        if (!this.call("callback", value) && clicked) this.host.click();
-      } finally {
-        this.handingOver = false;
+      // A Turnstile page may keep the widget hidden until it hears that the visitor is needed.
+      if (["idle", "expired"].includes(state)) {
+        setTimeout(() => this.widget.dialog || this.call("before-interactive-callback"));
       }
+    } else if (event === "passed") {
+      this.handOver(value);
     } else if (event === "closed") {
-      this.pending?.cancel?.("challenge-closed");
-      this.call("close-callback");
-    } else {
-      this.call(`${event}-callback`, ...(value ? [value] : []));
+      for (const each of [this.execution, ...this.queue.splice(0)]) each?.reject("challenge-closed");
+      this.execution = null;
     }
+    for (const name of CALLBACKS[event] ?? []) this.call(name, ...(value ? [value] : []));
+  }
+
+  handOver(token) {
+    const { execution, clicked } = this;
+    Object.assign(this, { execution: null, clicked: false, handingOver: true });
+    execution?.resolve(token);
+    if (!this.widget.dialog) this.call("after-interactive-callback");
+    if (!this.call("callback", token) && clicked) this.host.click();
+    this.handingOver = false;
+    setTimeout(() => this.next()); // Once the page has read this token.
   }
 
   click(event) {
@@ -92,31 +120,74 @@ class Mount {
     this.execute();
   }
 
-  // A hidden widget's last token has been sent, and works only once, so it earns another.
-  execute(cancellable = false) {
+  // A token works once and names one action, so each call with an action earns its own, in turn.
+  // So does a hidden widget, whose last token has been sent.
+  execute({ action, cData } = {}) {
     const { widget } = this;
-    if (widget.token && !this.inDialog) return Promise.resolve(widget.token);
+    if (!action && this.execution) return this.resume().promise;
+    if (!action && widget.token && !widget.dialog) return Promise.resolve(widget.token);
+    const execution = { action, cData };
+    execution.promise = new Promise((resolve, reject) => Object.assign(execution, { resolve, reject }));
+    execution.promise.catch(() => {}); // Most pages listen to the callbacks instead.
+    this.queue.push(execution);
+    this.next();
+    return execution.promise;
+  }
+
+  next() {
+    if (!this.execution && this.queue.length) {
+      this.execution = this.queue.shift();
+      this.resume(Boolean(this.execution.action));
+    }
+  }
+
+  resume(anew = false) {
+    const { widget } = this;
+    if (!widget.dialog && !widget.frame.getClientRects().length) widget.moveToDialog();
+    if (anew) widget.enter("idle");
     if (!["asking", "loading"].includes(widget.state)) widget.start();
-    return new Promise((resolve, reject) => {
-      this.pending = { resolve, cancel: cancellable ? reject : null };
-    });
+    if (!widget.dialog) widget.status.focus();
+    return this.execution;
+  }
+
+  reset() {
+    this.widget.reset();
+    if (this.widget.state !== "idle") return;
+    this.execution = null;
+    setTimeout(() => this.next());
   }
 
   remove() {
+    Object.assign(this, { execution: null, queue: [] });
     this.widget.enter("idle");
+    this.parameters = {};
     this.clicks.abort();
     for (const element of [this.widget.frame, ...this.fields]) element.remove();
     mounted.splice(mounted.indexOf(this), 1);
   }
 }
 
-function field(name) {
+// Pages find the field by its tag: a textarea for reCAPTCHA and hCaptcha, and otherwise an input.
+function field(name, kind) {
   let id = name;
   for (let number = 1; document.getElementById(id); number++) id = `${name}-${number}`;
-  return make("input", { type: "hidden", name, id });
+  if (![VENDORS.grecaptcha, VENDORS.hcaptcha].includes(kind)) {
+    return make("input", { type: "hidden", name, id });
+  }
+  const textarea = make("textarea", { name, id, className: name });
+  textarea.style.setProperty("display", "none", "important");
+  return textarea;
+}
+
+// A page made for an invisible Turnstile may hide its element, or give it no width.
+function reveal(host) {
+  const style = getComputedStyle(host);
+  if (style.display === "none") host.style.setProperty("display", "block", "important");
+  if (style.width === "0px") host.style.setProperty("width", "auto", "important");
 }
 
 function render(kind, target, parameters = {}) {
+  if (target?.constructor === Object) return new Mount(kind, null, target); // reCAPTCHA v3's way.
   const host = elementOf(target);
   if (!host) throw new Error(`tpgn-captcha: the page has no element ${target}.`);
   const earlier = mounted.find((each) => each.host === host);
@@ -142,14 +213,15 @@ function vendor(kind) {
     return mounted.find((each) => String(each.id) === String(target) || (host && each.host === host));
   }
 
-  function execute(target, parameters = {}) {
+  function execute(target, parameters) {
     if (target?.constructor === Object) [target, parameters] = [undefined, target];
-    let mount = find(target) ?? (elementOf(target) && render(kind, target, parameters));
+    const { action, cData, async, ...options } = parameters ?? {};
+    let mount = find(target) ?? (elementOf(target) && render(kind, target, options));
     // reCAPTCHA v3 names its site key, and has no element.
     mount ||= mounted.find((each) => !each.host) ?? new Mount(kind, null, { action: "" });
-    mount.parameters = { ...mount.parameters, ...parameters };
-    const token = mount.execute(Boolean(parameters.async));
-    return parameters.async ? token.then((response) => ({ response, key: mount.id })) : token;
+    mount.parameters = { ...mount.parameters, ...options };
+    const token = mount.execute({ action, cData });
+    return async ? token.then((response) => ({ response, key: String(mount.id) })) : token;
   }
 
   return {
@@ -157,7 +229,10 @@ function vendor(kind) {
     render: (target, parameters) => render(kind, target, parameters).id,
     getResponse: (target) => find(target)?.widget.token ?? "",
     isExpired: (target) => find(target)?.widget.state === "expired",
-    reset: (target) => find(target)?.widget.enter("idle"),
+    getRespKey: (target) => String(find(target)?.id ?? ""),
+    setData: () => {}, // It feeds hCaptcha's own risk model.
+    close: (target) => find(target)?.widget.close(),
+    reset: (target) => find(target)?.reset(),
     remove: (target) => find(target)?.remove(),
     execute,
   };
@@ -167,13 +242,14 @@ function vendor(kind) {
 function load(query) {
   whenReady(() => {
     for (const kind of ["onload", null].includes(query.get("render")) ? Object.values(VENDORS) : []) {
-      for (const host of document.getElementsByClassName(kind)) {
-        if (!host.matches("input[type=hidden]")) render(VENDORS.tpgnCaptcha, host);
+      for (const host of document.querySelectorAll(`.${kind}:not([type=hidden])`)) {
+        render(VENDORS.tpgnCaptcha, host);
       }
     }
     for (const callback of window.___grecaptcha_cfg?.fns?.splice(0) ?? []) callback();
     const onload = query.get("onload");
-    if (onload && globalNamed(onload)) globalNamed(onload)();
+    // Some loaders insist that the script's own load event comes first.
+    if (onload && globalNamed(onload)) setTimeout(globalNamed(onload));
     else if (onload) window.addEventListener("load", () => globalNamed(onload)?.());
   });
 }

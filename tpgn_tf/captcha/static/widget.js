@@ -1,7 +1,7 @@
 // One describe-the-photo widget. /api.js is this file, work.js and vendors.js in one closure, after
 // the constants `settings`, `script` and `server`.
 
-const PATIENCE_MS = 20000;
+const TIMEOUT_MS = 20000;
 
 // What each state says, and the label of its button.
 const STATES = {
@@ -15,6 +15,7 @@ const STATES = {
   limited: ["Too many tries. Wait a minute, then try again.", "Try again"],
   unavailable: ["The check is not available just now.", "Try again"],
 };
+const OUTAGES = ["limited", "unavailable", "stalled"];
 
 function make(tag, properties, ...children) {
   const element = Object.assign(document.createElement(tag), properties);
@@ -26,15 +27,15 @@ function make(tag, properties, ...children) {
 const locate = (path) => new URL(path.slice(1), server);
 
 async function post(path, body) {
-  const patience = new AbortController();
-  const timer = setTimeout(() => patience.abort(), PATIENCE_MS);
+  const request = new AbortController();
+  const timer = setTimeout(() => request.abort(), TIMEOUT_MS);
   try {
     const response = await fetch(locate(path), {
       method: "POST",
       headers: { "Content-Type": "application/json" },
       body: JSON.stringify(body),
       credentials: "omit",
-      signal: patience.signal,
+      signal: request.signal,
     });
     return await response.json();
   } catch {
@@ -68,20 +69,41 @@ function makeRoom(frame) {
   }
 }
 
+// Each widget, by its frame.
+const widgets = new WeakMap();
+
+// A page's keyboard shortcuts see only the frame, not the text box in it, so they would take what
+// the visitor types. Tab and Escape go on, for a page's own dialog around the widget.
+function shieldKeys(event) {
+  const path = event.composedPath();
+  const widget = path.map((element) => widgets.get(element)).find(Boolean);
+  if (!widget || (["Tab", "Escape"].includes(event.key) && !widget.dialog)) return;
+  event.stopImmediatePropagation();
+  if (event.type === "keydown" && event.key === "Enter" && !event.isComposing) {
+    if (path[0] !== widget.answer) return;
+    event.preventDefault();
+    widget.submit();
+  }
+}
+for (const type of ["keydown", "keypress", "keyup", "paste"]) addEventListener(type, shieldKeys, true);
+
 class Widget {
-  // `options` has alternativeUrl; inDialog; facts(), for /siteverify to repeat; and tell(event,
-  // value), which hears of "token", "passed", "expired", "error" and "closed".
+  // `options` has alternativeUrl; facts(), for /siteverify to repeat; and tell(event, value), which
+  // hears of "token", "opened", "passed", "expired", "timedOut", "error" and "closed".
   constructor(options) {
     this.options = options;
     this.token = "";
     this.frame = make("div", {});
+    widgets.set(this.frame, this);
+    // A shortcut that runs before `shieldKeys` usually asks this, to see whether someone is typing.
+    Object.defineProperty(this.frame, "isContentEditable", { value: true });
     // A shadow root keeps the page's styles out, and our text box out of the page's form.
     this.root = this.frame.attachShadow({ mode: "open" });
     const sheet = new CSSStyleSheet();
     sheet.replaceSync(settings.css);
     this.root.adoptedStyleSheets = [sheet];
-    this.root.append(options.inDialog ? this.buildDialog() : this.build());
-    if (!options.inDialog) new ResizeObserver(() => makeRoom(this.frame)).observe(this.frame);
+    this.root.append((this.box = this.build()));
+    new ResizeObserver(() => this.dialog || makeRoom(this.frame)).observe(this.frame);
     this.enter("idle");
   }
 
@@ -103,11 +125,6 @@ class Widget {
       maxLength: settings.maxCharacters,
       autocomplete: "off",
       enterKeyHint: "send",
-      onkeydown: (event) => {
-        if (event.key !== "Enter" || event.isComposing) return;
-        event.preventDefault();
-        this.submit();
-      },
     });
     this.answer.setAttribute("aria-describedby", "hint kept");
     this.hint = make("p", { id: "hint", ariaLive: "polite" });
@@ -134,17 +151,19 @@ class Widget {
     );
   }
 
-  buildDialog() {
-    const box = this.build();
-    const onclick = () => this.dialog.close();
-    box.append(make("button", { type: "button", className: "quiet", onclick }, "Cancel"));
-    this.dialog = make("dialog", { ariaLabel: box.ariaLabel }, box);
-    this.dialog.onclose = () => {
-      if (this.dialog.open || ["passed", "idle"].includes(this.state)) return;
-      this.enter("idle");
-      this.options.tell("closed");
-    };
-    return this.dialog;
+  moveToDialog() {
+    const onclick = () => this.close();
+    this.box.append(make("button", { type: "button", className: "quiet", onclick }, "Cancel"));
+    this.dialog = make("dialog", { ariaLabel: this.box.ariaLabel }, this.box);
+    this.dialog.onclose = () => this.dialog.open || this.close(); // Escape closes it too.
+    this.root.append(this.dialog);
+    document.body.append(this.frame);
+  }
+
+  close() {
+    if (["passed", "idle"].includes(this.state)) return;
+    this.enter("idle");
+    this.options.tell("closed");
   }
 
   // Focus follows the task, unless the visitor has gone on to something else. It rests on a message
@@ -160,8 +179,9 @@ class Widget {
     // Between two photos the text box stays, so that a phone's keyboard does not close.
     this.task.hidden = state === "loading" ? this.task.hidden : !underway;
     this.setBusy(state !== "asking");
-    clearTimeout(this.patience);
+    clearTimeout(this.photoTimer);
     if (!underway) this.photo.removeAttribute("src");
+    if (["idle", "passed", "failed"].includes(state)) this.unfinished = null;
     if (!underway && state !== "stalled") {
       this.challenge = null;
       clearTimeout(this.timer);
@@ -172,7 +192,14 @@ class Widget {
     else if (focused || this.dialog?.open) (this.task.hidden ? this.status : this.answer).focus();
     if (focused && !this.dialog && state === "passed") this.status.focus();
     if (focused && !this.dialog && state === "idle") this.begin.focus();
-    if (["limited", "unavailable", "stalled"].includes(state)) this.options.tell("error", state);
+    this.inOutage = OUTAGES.includes(state);
+    if (this.inOutage) this.options.tell("error", state);
+  }
+
+  // Pages reset the widget when they hear of an error. There is then no token to take back, and the
+  // visitor still needs the notice, and any words that were not sent.
+  reset() {
+    if (!this.inOutage) this.enter("idle");
   }
 
   setBusy(busy) {
@@ -190,8 +217,15 @@ class Widget {
   async start() {
     if (this.challenge && !this.challenge.id) return; // One is being asked for.
     if (this.dialog && !this.dialog.open) this.dialog.showModal();
+    this.options.tell("opened");
     this.enter("loading");
     const waiting = (this.challenge = {});
+    clearTimeout(this.timer);
+    const left = await this.leave();
+    if (this.challenge !== waiting) return;
+    if (left.status === "passed") return this.pass(left);
+    if (left.error === "unavailable") return this.enter("unavailable");
+    this.unfinished = null;
     const reply = await post("/v1/challenges", this.options.facts());
     if (this.challenge !== waiting) return;
     if (reply.error === "rate-limited") return this.enter("limited", reply.message);
@@ -200,8 +234,24 @@ class Widget {
     this.kept.hidden = !reply.keeps_words;
     // The work is done while the visitor writes.
     reply.proof = reply.work && prove(reply.id, reply.work, () => this.challenge === reply);
-    this.expireIn(reply.expires_in);
+    this.timer = setTimeout(() => this.runOut(reply), 1000 * reply.expires_in - TIMEOUT_MS);
     this.show(reply);
+  }
+
+  // The visitor may have passed already: the last photo is not always graded, and a reply can be
+  // lost. Only the server knows.
+  async leave() {
+    if (!this.unfinished) return {};
+    const { id, requestId } = this.unfinished;
+    return post(`/v1/challenges/${id}/leave`, { request_id: requestId });
+  }
+
+  async runOut(challenge) {
+    const left = await this.leave();
+    if (this.challenge !== challenge) return;
+    if (left.status === "passed") return this.pass(left);
+    this.enter("expired");
+    this.options.tell("timedOut");
   }
 
   show(due) {
@@ -210,7 +260,7 @@ class Widget {
     this.due = due;
     this.enter("loading");
     this.photo.src = locate(due.image_url + (due.tries > 1 ? `?try=${due.tries}` : ""));
-    this.patience = setTimeout(() => this.stall(), PATIENCE_MS);
+    this.photoTimer = setTimeout(() => this.stall(), TIMEOUT_MS);
   }
 
   // A photo that fails twice may be of a challenge that is gone, so the next try begins anew.
@@ -234,6 +284,7 @@ class Widget {
     const body = { answer: this.answer.value, step: due.step, request_id: due.requestId };
     body.proof = await challenge.proof;
     if (this.challenge !== challenge) return;
+    this.unfinished = { id: challenge.id, requestId: due.requestId };
     const reply = await post(`/v1/challenges/${challenge.id}/answer`, body);
     if (this.challenge !== challenge) return; // It expired, or was replaced, meanwhile.
     if (reply.status === "next") return this.show(reply);
@@ -242,26 +293,20 @@ class Widget {
     if (reply.error === "rate-limited") return this.enter("limited", reply.message);
     if (["unknown-challenge", "out-of-turn"].includes(reply.error)) return this.enter("expired");
     // Sent again, it gets the reply that was lost, or is graded now. So keep what was typed.
-    const mendable = reply.error?.startsWith("answer-");
-    this.say(mendable ? reply.message : "That could not be checked. Send it again.", true);
+    this.inOutage = !reply.error?.startsWith("answer-");
+    this.say(this.inOutage ? "That could not be checked. Send it again." : reply.message, true);
     this.setBusy(false);
     this.answer.focus();
-    if (!mendable) this.options.tell("error", "unavailable");
+    if (this.inOutage) this.options.tell("error", "unavailable");
   }
 
   pass({ token, expires_in }) {
     this.token = token;
     this.enter("passed");
-    this.expireIn(expires_in);
-    this.options.tell("passed", token);
-  }
-
-  expireIn(seconds) {
-    clearTimeout(this.timer);
     this.timer = setTimeout(() => {
-      const hadToken = this.state === "passed";
       this.enter("expired");
-      if (hadToken) this.options.tell("expired");
-    }, 1000 * seconds);
+      this.options.tell("expired");
+    }, 1000 * expires_in);
+    this.options.tell("passed", token);
   }
 }

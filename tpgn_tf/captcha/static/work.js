@@ -1,4 +1,4 @@
-// The proof of work that the server asks for while many attempts fail. See `solves` in alarm.py.
+// The proof of work that the server asks for while many attempts fail. See `solves` in limits.py.
 
 function canWork() {
   if (!crypto.subtle) console.warn("tpgn-captcha: a proof of work needs a page served over HTTPS.");

@@ -1,16 +1,19 @@
 """An audit as a Markdown table and as a plot."""
 
+import contextlib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
+from PIL import Image
 
 from tpgn_tf.captcha.audit.audit import Rate, Row
-from tpgn_tf.captcha.audit.siege import GOALS, Milestone
+from tpgn_tf.captcha.audit.learning_bot import GOALS, Milestone
 from tpgn_tf.io import files
 
 _FOOTNOTE = "† Used to choose the pool, so its rate proves nothing."
+_INCHES, _DPI = 10, 110
 _PEOPLE, _MACHINES = "#1a66b3", "#c2491d"
 
 
@@ -20,13 +23,14 @@ def table(rows: Sequence[Row]) -> str:
     for row in rows:
         name = _label(row).replace("|", r"\|")
         cells.append([name, f"{row.photos:,}", _rate(row.per_photo), _rate(row.per_attempt)])
-    return "\n".join(_aligned(cells) + ["", _FOOTNOTE] * any(row.chose_pool for row in rows))
+    footnote = ["", _FOOTNOTE] if any(row.chose_pool for row in rows) else []
+    return "\n".join(_aligned(cells) + footnote)
 
 
-def learning_table(sieges: Mapping[str, Sequence[Milestone]]) -> str:
+def learning_table(simulations: Mapping[str, Sequence[Milestone]]) -> str:
     """What the learning bot spends to reach each rate."""
     cells = [["The learning bot", "To pass", "Attempts", "Time", "Addresses", "Of which work"]]
-    for name, reached in sieges.items():
+    for name, reached in simulations.items():
         for each in reached:
             spent = [f"{each.attempts:,}", _time(each.seconds), f"{each.addresses:,}"]
             cells.append([name, f"{each.rate:.0%}", *spent, _time(each.work_seconds)])
@@ -49,7 +53,7 @@ def _time(seconds: float) -> str:
 
 def plot(rows: Sequence[Row], title: str, path: Path) -> None:
     """Draws the rates as bars, in the format that the file's extension names."""
-    figure = Figure(figsize=(10, 1.4 + 0.36 * len(rows)), layout="constrained")
+    figure = Figure(figsize=(_INCHES, 1.4 + 0.36 * len(rows)), layout="constrained")
     figure.suptitle(title, fontsize=11, parse_math=False)
     colours = [_PEOPLE if row.kind == "people" else _MACHINES for row in rows]
     panels = {
@@ -65,14 +69,21 @@ def plot(rows: Sequence[Row], title: str, path: Path) -> None:
         axes.xaxis.set_major_formatter(PercentFormatter(1))
         axes.spines[["top", "right"]].set_visible(False)
     figure.axes[0].set_yticks(range(len(rows)), map(_label, rows), parse_math=False)
-    note = "Lines are 95% intervals. " + _FOOTNOTE * any(row.chose_pool for row in rows)
-    figure.supxlabel(note, fontsize=9)
+    footnote = _FOOTNOTE if any(row.chose_pool for row in rows) else ""
+    figure.supxlabel(f"Lines are 95% intervals. {footnote}", fontsize=9)
     with files.atomic_writer(path) as file:
-        figure.savefig(file, format=path.suffix[1:].lower(), dpi=110)
+        figure.savefig(file, format=path.suffix[1:].lower(), dpi=_DPI)
+
+
+def is_plot(path: Path) -> bool:
+    """Whether this PNG has the maker and the width of those that `plot` draws."""
+    with contextlib.suppress(OSError), Image.open(path) as image:
+        return "Matplotlib" in image.info.get("Software", "") and image.width == _INCHES * _DPI
+    return False
 
 
 def _label(row: Row) -> str:
-    return row.name + " †" * row.chose_pool
+    return f"{row.name} †" if row.chose_pool else row.name
 
 
 def _rate(rate: Rate) -> str:

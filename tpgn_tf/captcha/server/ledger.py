@@ -6,20 +6,39 @@ Everyone who applies the same events to the same pool has the same photos.
 import collections
 import dataclasses
 import json
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from tpgn_tf.captcha.pool import agreement
-from tpgn_tf.captcha.pool.pool import Pool
+from tpgn_tf.captcha.pool.pool import REFERENCES_ADVISED, Pool
+from tpgn_tf.captcha.server.store import Store
 from tpgn_tf.io.formats import Format
 
-FORMAT = Format("tpgn-tf captcha ledger", 1)
+FORMAT = Format("tpgn-tf captcha ledger", 2)
 KEY = "ledger"
 
 
 def event(kind: str, key: str, **details: Any) -> str:
-    """Of the photo with this key: "described", "joined", "dropped", "retired" or "removed"."""
-    return json.dumps(FORMAT.stamp({"kind": kind, "key": key, **details}))
+    """Of a photo: "described", "erased", "joined", "dropped", "retired" or "removed"."""
+    return json.dumps({"kind": kind, "key": key, **details} | FORMAT.stamp({}))
+
+
+REWRITTEN = event("rewritten", "")  # Tells every replica to read the ledger again from its start.
+
+
+def parse(line: str) -> dict[str, Any]:
+    return FORMAT.parse(line, Path("an event in the store"))
+
+
+def rewrite(store: Store, change: Callable[[dict[str, Any]], dict[str, Any]]) -> None:
+    """Changes events where they stand, so that replicas may append meanwhile."""
+    events = list(map(parse, store.since(KEY, 0)))
+    for index, old in enumerate(events):
+        if (new := change(old)) != old:
+            store.replace(KEY, index, event(**new))
+    if events:
+        store.append(KEY, REWRITTEN)
 
 
 class Ledger:
@@ -29,7 +48,7 @@ class Ledger:
       waiting: The photos that still need descriptions, by key.
       descriptions: Of each photo, by client.
       stock: The signatures of the sentences that were given for more than one photo.
-      fates: The last thing that happened to each photo, beside being described.
+      states: The last thing that happened to each photo, beside being described.
       changes: How often the photos in use have changed.
     """
 
@@ -40,8 +59,15 @@ class Ledger:
         self.waiting = {photo.key: photo for photo in stored.waiting}
         self.descriptions: dict[str, dict[str, str]] = collections.defaultdict(dict)
         self.stock: set[frozenset[str]] = set()
-        self.fates: dict[str, str] = {}
+        self.states: dict[str, str] = {}
         self.changes = 0
+
+    @classmethod
+    def read(cls, stored: Pool, store: Store) -> Self:
+        history = cls(stored)
+        for line in store.since(KEY, 0):
+            history.apply(line)
+        return history
 
     @property
     def has_spare(self) -> bool:
@@ -50,7 +76,7 @@ class Ledger:
 
     def apply(self, line: str) -> None:
         """An event that another has overtaken does nothing."""
-        content = FORMAT.parse(line, Path("an event in the store"))
+        content = parse(line)
         kind, key = content["kind"], content["key"]
         photo = self._photos.get(key)
         if kind == "described":
@@ -60,7 +86,12 @@ class Ledger:
                 self.stock.add(words)
                 self._withdraw_stock(first)
             return
-        if kind == "joined" and key in self.waiting:
+        # Once its references are erased, a photo waits again, and none retires for it.
+        if (
+            kind == "joined"
+            and key in self.waiting
+            and len(content["references"]) >= REFERENCES_ADVISED
+        ):
             new = dataclasses.replace(self.waiting.pop(key), references=content["references"])
             self._photos[key], self._shown = new, self._shown + 1
             self._withdraw_stock(key)
@@ -73,7 +104,7 @@ class Ledger:
             del self.waiting[key]
         else:
             return
-        self.fates[key] = content.get("reason", kind)
+        self.states[key] = content.get("reason", kind)
         self.changes += key in self._photos or bool(photo)
 
     def _withdraw_stock(self, key: str) -> None:

@@ -12,7 +12,7 @@ from tpgn_tf.captcha import web
 from tpgn_tf.captcha.collect.collection import PhotoCollection
 from tpgn_tf.captcha.grading import lexicon
 from tpgn_tf.captcha.grading.attempts import MAX_CHARACTERS, MIN_WORDS
-from tpgn_tf.captcha.pool.selection import REFERENCES_ADVISED
+from tpgn_tf.captcha.pool.pool import REFERENCES_ADVISED
 from tpgn_tf.captcha.visitors import Visitors
 from tpgn_tf.errors import TpgnError
 from tpgn_tf.io import progress
@@ -28,7 +28,7 @@ def create_app(collection: PhotoCollection, key: str = "") -> flask.Flask:
     # A file's name could put words in a describer's mouth, so the page shows a digest of it.
     handles = {name: hashlib.sha256(name.encode()).hexdigest()[:20] for name in collection.counts}
     names = {handle: name for name, handle in handles.items()}
-    team = collection.team
+    team, visitors, log = collection.team, Visitors(), web.ThrottledLog()
 
     def page(name: str | None, caption: str = "", problem: str = "") -> str:
         counts = list(collection.counts.values())
@@ -64,7 +64,8 @@ def create_app(collection: PhotoCollection, key: str = "") -> flask.Flask:
         # With no key, another site could reach us through a name of its own that leads here.
         host = request.host.rpartition(":")[0] or request.host
         local = host in ("localhost", "127.0.0.1", "[::1]")
-        if not Visitors().allows(request) or not (key or local):
+        if not visitors.allows(request) or not (key or local):
+            log.warn(f"refused a request from {request.origin or request.host!a:.200}.")
             flask.abort(403)
         flask.g.describer = request.cookies.get(_COOKIE, "")[:32] or secrets.token_hex(16)
 
