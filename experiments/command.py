@@ -7,7 +7,7 @@ import sys
 import textwrap
 from collections.abc import Callable
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from absl import flags
 
@@ -47,7 +47,10 @@ def run(
     name = f"tpgn {group}{script.stem}"
     runtime.names_the_device = True
     if isinstance(plain := sys.stdout, io.TextIOWrapper):
-        pace = {"line_buffering": plain.line_buffering, "write_through": plain.write_through}
+        pace: dict[str, Any] = {
+            "line_buffering": plain.line_buffering,
+            "write_through": plain.write_through,
+        }
         # With these escapes, any caption or file name prints in any locale.
         sys.stdout = _Stdout(plain.buffer, plain.encoding, "backslashreplace", **pace)
     try:
