@@ -74,8 +74,9 @@ def erase(pool: Pool, store: Store, chosen: Callable[[str, str], bool]) -> int:
         if event["kind"] == "described" and chosen(event["client"], event["text"]):
             return {"kind": "erased", "key": event["key"]}
         if event["kind"] == "joined":
-            gone = erased[event["key"]] - kept[event["key"]]
-            return event | {"references": [t for t in event["references"] if t not in gone]}
+            return event | {
+                "references": [t for t in event["references"] if t in kept[event["key"]]]
+            }
         return event
 
     # The pool goes first: after a kill, the ledger still says which references were visitors'.
