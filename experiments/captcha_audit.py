@@ -113,10 +113,11 @@ def _attackers(pool: Pool) -> tuple[list[Attacker], Attacker | None]:
     given = attackers.from_results(pool, list(map(Path, _RESULTS.value)))
     models = attackers.load_models(_MODELS.value, flags.optional_path(_BACKBONE_PATH))
     given += attackers.from_models(pool, pool.shown, models, _TAGS.value)
+    pipelines = [model.pipeline for model in models]
     if _DATA_DIR.value:
-        similar = attacks.similar_in_dataset(pool, Path(_DATA_DIR.value), list(models.values()))
+        similar = attacks.similar_in_dataset(pool, Path(_DATA_DIR.value), pipelines)
     elif models:
-        similar = attacks.similar_in_pool(pool, next(iter(models.values())))
+        similar = attacks.similar_in_pool(pool, pipelines[0])
     else:
         similar = None
         progress.warn("the attack by similar photos was not tried. It needs --data_dir or --model.")

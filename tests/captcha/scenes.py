@@ -71,13 +71,11 @@ def pool_in_memory(folder, **settings):
 class SeeingModel:
     """Stands where a loaded model does. It describes some scenes, and may have tags for some."""
 
-    def __init__(self, pool, describes=None, tags_of=None, weight=0.0, width=None):
+    def __init__(self, pool, describes=None, tags_of=None, width=None):
         every = [*pool.photos, *pool.waiting]
         self._scenes = {pool.path(photo): int(photo.name[13:-4]) for photo in every}
         self._describes, self._tags, self._width, self.seen = describes, tags_of, width, []
-        self.keras_model = SimpleNamespace(
-            get_weights=lambda: [np.array(weight)], spec=SimpleNamespace(feature_width=len(SCENES))
-        )
+        self.keras_model = SimpleNamespace(spec=SimpleNamespace(feature_width=len(SCENES)))
 
     def features(self, paths):
         self.seen += (indexes := [self._scenes[path] for path in paths])

@@ -103,7 +103,9 @@ def test_similar_photos_never_include_the_photo_itself(pool, tmp_path):
 
 def test_a_model_gives_captions_and_the_features_that_a_data_set_lacks(pool, tmp_path):
     model, audit = SeeingModel(pool), audit_of(pool)
-    (row,) = audit.attacker(attackers.from_models(pool, pool.shown, {"seer": model})[0])
+    (row,) = audit.attacker(
+        attackers.from_models(pool, pool.shown, [attackers.Model("seer", "1", model)])[0]
+    )
     assert (row.per_photo.rate, row.chose_pool) == (1, False)
 
     folder = write_dataset(tmp_path, [])

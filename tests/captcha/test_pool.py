@@ -65,6 +65,20 @@ def test_photos_are_added_and_excluded_later(tpgn, photo_dir, tmp_path):
     assert after.photos[1].references == scenes.references(2)
 
 
+def test_a_users_file_stays_and_a_broken_photo_stops_nothing_but_is_status_1(tpgn, tmp_path):
+    photos = scenes.write_photos(tmp_path / "photos", range(3))
+    (photos / scenes.name(2)).write_text("<html>")
+    (tmp_path / "left_out.tsv").write_text("my own notes")
+    captions = scenes.write_captions(tmp_path / "captions.jsonl", range(3))
+    command = "captcha_pool", f"--pool_dir={tmp_path}", "--top_share=0.5", "--gamma1=1"
+    given = f"--captions={captions}", f"--images={photos}"
+    assert "is not a pool's" in tpgn(*command, *given, status=1).stderr
+    assert (tmp_path / "left_out.tsv").read_text() == "my own notes"
+    assert scenes.name(2) in tpgn(*command, *given, "--overwrite", status=1).stderr
+    assert len(Pool.open(tmp_path).shown) == 2
+    assert "--splits needs --captions" in tpgn(*command, "--splits=val", status=2).stderr
+
+
 def test_a_pool_too_small_is_refused_with_the_size_needed(tpgn, pool, tmp_path):
     folder = shutil.copytree(pool.folder, tmp_path / "pool")
     results = scenes.write_results(tmp_path / "strong.json", good=range(71))
@@ -143,21 +157,21 @@ def test_the_answers_are_private_and_an_older_pool_becomes_so(tmp_path):
         assert path.stat().st_mode & 0o777 == kept
 
 
-def choose(pool, model, tags=None):
-    photos = range(len(pool.photos))
-    selection.choose(pool, attackers.from_models(pool, photos, {"m": model}, tags))
+def choose(pool, model, tags=None, digest="1"):
+    photos, models = range(len(pool.photos)), [attackers.Model("m", digest, model)]
+    selection.choose(pool, attackers.from_models(pool, photos, models, tags))
     pool.save()
     return Pool.open(pool.folder)
 
 
-def test_a_model_looks_only_at_new_photos_until_its_weights_change(tmp_path):
+def test_a_model_looks_only_at_new_photos_until_it_is_retrained(tmp_path):
     whole = scenes.pool_in_memory(tmp_path, gamma1=1)
     pool = Pool(tmp_path, gamma1=1, photos=whole.photos[:100])
     pool = choose(pool, scenes.SeeingModel(whole, describes=[0, 110]))
     pool.photos += whole.photos[100:]
     pool = choose(pool, same := scenes.SeeingModel(whole, describes=[0, 110]))
     assert same.seen == list(range(100, 120)) and set(range(120)) - set(pool.shown) == {0, 110}
-    pool = choose(pool, retrained := scenes.SeeingModel(whole, describes=[5], weight=1.0))
+    pool = choose(pool, retrained := scenes.SeeingModel(whole, describes=[5]), digest="2")
     assert retrained.seen == list(range(120)) and set(range(120)) - set(pool.shown) == {5}
 
 

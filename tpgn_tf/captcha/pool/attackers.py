@@ -3,13 +3,13 @@
 import collections
 import dataclasses
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from tpgn_tf import runtime
+from tpgn_tf import runtime, saved_models
 from tpgn_tf.captcha.pool.pool import Pool
 from tpgn_tf.errors import TpgnError, UsageError
 from tpgn_tf.evaluation.results import Results
@@ -22,13 +22,21 @@ TAGS = 5
 _BLOCK = 64  # Photos between two steps of the progress bar.
 
 
+class Model(NamedTuple):
+    """`digest` is of its file, since a name does not tell whether it was trained further."""
+
+    name: str
+    digest: str
+    pipeline: "Pipeline"
+
+
 @dataclasses.dataclass
 class Attacker:
     """A machine that answers challenges.
 
     Attributes:
       answers: For each photo that it has one for, by index.
-      digest: Of a model's weights, since a name does not tell whether it was trained further.
+      digest: That of its `Model`, if it has one.
     """
 
     name: str
@@ -76,7 +84,7 @@ def from_pool(pool: Pool) -> list[Attacker]:
 
 
 def from_models(
-    pool: Pool, photos: Sequence[int], models: Mapping[str, "Pipeline"], tags: int | None = None
+    pool: Pool, photos: Sequence[int], models: Sequence[Model], tags: int | None = None
 ) -> list[Attacker]:
     """Each model's captions, and as a second attacker its best tags, if it has tags.
 
@@ -86,13 +94,13 @@ def from_models(
       tags: How many make an answer. None is TAGS, and unlike a number it needs no model with tags.
     """
     count = TAGS if tags is None else tags
-    taggers = {name for name, model in models.items() if count and _has_tags(model)}
+    taggers = {model.name for model in models if count and _has_tags(model.pipeline)}
     if tags and not taggers:
         raise UsageError("`tags` needs a `model` that has tags, such as coco_tpgn_siglip.")
     found = []
-    for name, model in models.items():
-        captioner = _remembered(pool, photos, name, _digest(model))
-        tagger = _remembered(pool, photos, f"{name}, best {count} tags", captioner.digest)
+    for name, digest, model in models:
+        captioner = _remembered(pool, photos, name, digest)
+        tagger = _remembered(pool, photos, f"{name}, best {count} tags", digest)
         own = [captioner, tagger] if name in taggers else [captioner]
         if new := [index for index in photos if any(index not in each.answers for each in own)]:
             rows = features(pool, new, model, name)
@@ -104,16 +112,19 @@ def from_models(
     return found
 
 
-def load_models(names: Sequence[str], backbone_path: Path | None) -> dict[str, "Pipeline"]:
+def load_models(names: Sequence[str], backbone_path: Path | None) -> list[Model]:
     """Opens models, which imports TensorFlow. Each goes by its name, or its path if two clash."""
     if not names:
-        return {}
+        return []
     runtime.start_tensorflow()
     from tpgn_tf.api.pipeline import open_captioner
 
-    models = {name: open_captioner(name, backbone_path) for name in names}
-    uses = collections.Counter(model.name for model in models.values())
-    return {model.name if uses[model.name] == 1 else path: model for path, model in models.items()}
+    opened = {path: open_captioner(path, backbone_path) for path in names}
+    uses = collections.Counter(model.name for model in opened.values())
+    return [
+        Model(model.name if uses[model.name] == 1 else path, _digest(path), model)
+        for path, model in opened.items()
+    ]
 
 
 def features(
@@ -129,18 +140,15 @@ def features(
 
 
 def _remembered(pool: Pool, photos: Sequence[int], name: str, digest: str) -> Attacker:
-    """With the answers that the pool has from the same weights."""
+    """With the answers that the pool has from the same model."""
     if pool.models.get(name) != digest:
         return Attacker(name, {}, digest)
     stored = {index: pool.photos[index].machine_captions for index in photos}
     return Attacker(name, {i: each[name] for i, each in stored.items() if name in each}, digest)
 
 
-def _digest(model: "Pipeline") -> str:
-    digest = hashlib.sha256()
-    for weights in model.keras_model.get_weights():
-        digest.update(weights.tobytes())
-    return digest.hexdigest()[:16]
+def _digest(model: str) -> str:
+    return hashlib.sha256(saved_models.locate(model).read_bytes()).hexdigest()[:16]
 
 
 def _has_tags(model: "Pipeline") -> bool:

@@ -51,7 +51,7 @@ class Pool:
       revision: How many times the pool has been written.
       excluded: The name of each photo that may not come back, by its key.
       waiting: Photos without references, for visitors to describe.
-      models: The digest of the weights behind each attacker's answers, where that is known.
+      models: The digest of the model behind each attacker's answers, where that is known.
     """
 
     folder: Path
