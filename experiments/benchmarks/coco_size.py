@@ -91,7 +91,7 @@ def _train(folder: Path) -> list[float]:
 
     times = []
 
-    def note_time(*_: object) -> None:
+    def note_time(batch: int, logs: object = None) -> None:
         times.append(time.time())
         if len(times) > _STEPS:
             raise _Enough
