@@ -139,6 +139,10 @@ ONE_EACH = {
         ("image", "caption", "set"), ("7.jpg", HEN, "holiday"), ("8.jpg", FOX, "train")
     ),
     "Markdown": f"| image | caption |\n|---|:--|\n| 7.jpg | {HEN} |\n| 8.jpg | {FOX} |\n",
+    "a code fence": f"```json\n// from a chat\n{json.dumps(EXPECTED)}\n```",
+    "bare chats": lines(lambda n, t: parts(n, t)["messages"]),
+    "JSON in a cell": lines(lambda n, t: {"image": n, "truth": json.dumps({"parse": {"said": t}})}),
+    "not available": table(*listed(lambda n, t: (n, t)), ("8.jpg", "#N/A")),
     "a colon": f"7.jpg: {HEN}\n8.jpg: {FOX}\n",
     "spaces after commas": f"image, caption\n7.jpg, {HEN}\n8.jpg, {FOX}\n",
     "a frame with no headings": table((0, 1), ("7.jpg", HEN), ("8.jpg", FOX)),
@@ -176,6 +180,7 @@ SEVERAL = {
     ),
     "Label Studio's JSON": records(task),
     "CVAT": f"<annotations>{''.join(cvat(n, t) for n, t in TWO.items())}</annotations>",
+    "the first and all": records(lambda n, ts: {"image": n, "caption": ts[0], "captions": ts}),
     "kohya": json.dumps(
         {
             "v": "1.0",
@@ -303,6 +308,17 @@ def test_the_flag_settles_two_texts_in_any_layout(read, text, column):
     with pytest.raises(TpgnError, match="could each be the captions"):
         read(text)
     assert read(text, caption_column=column) == EXPECTED
+
+
+def test_a_short_first_row_is_no_header(read):
+    assert read(table((7, "hen"), (8, FOX))) == {"7.jpg": ["hen"], "8.jpg": [FOX]}
+
+
+@pytest.mark.parametrize("wrap", [str, lambda t: {"caption": t}, lambda t: [{"caption": t}]])
+def test_a_mapping_loses_no_photo_whatever_it_is_called(read, wrap):
+    said = {"train": HEN, "img_1": FOX, "owl": OWL}
+    text = json.dumps({name: wrap(caption) for name, caption in said.items()})
+    assert read(text, list(said)) == {name: [caption] for name, caption in said.items()}
 
 
 def test_a_question_is_never_taken_for_a_caption(read):
@@ -455,6 +471,21 @@ def test_the_names_of_several_files_give_their_splits(tmp_path, form):
     for given_as in (paths, [tmp_path]):
         assert [photo.split for photo in read_captions(given_as)] == ["test", "train", "val"]
     assert read_captions(paths[:1])[0].split is None
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        json.dumps({"train": {"hen": [HEN]}, "test": {"fox": [FOX]}}),
+        json.dumps({"train": ["7.jpg"], "test": ["8.jpg"], "captions": EXPECTED}),
+        table(("file", "caption", "is_train"), ("7.jpg", HEN, 1), ("8.jpg", FOX, 0)),
+        table(("file", "caption", "mode"), ("7.jpg", HEN, "Training"), ("8.jpg", FOX, "test")),
+    ],
+)
+def test_other_ways_to_give_splits(tmp_path, text):
+    (path := tmp_path / "c.dat").write_text(text)
+    found = [(photo.split, *photo.captions) for photo in read_captions([path])]
+    assert found == [("train", HEN), ("test", FOX)]
 
 
 def test_records_under_their_split_and_with_two_photos(tmp_path):

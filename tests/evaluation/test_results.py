@@ -1,5 +1,6 @@
 import json
 from typing import NamedTuple
+from unicodedata import normalize
 
 import hypothesis
 import hypothesis.strategies as st
@@ -84,7 +85,9 @@ def test_pycocotools_loads_what_is_written(tmp_path):
 def test_any_caption_survives_a_round_trip(tmp_path_factory, captions):
     path = tmp_path_factory.getbasetemp() / "round_trip.json"
     write_results(path, PHOTOS, captions)
-    assert read_results(path, PHOTOS) == dict(enumerate(map(clean_caption, captions)))
+    assert read_results(path, PHOTOS) == {
+        n: clean_caption(normalize("NFC", text)) for n, text in enumerate(captions)
+    }
 
 
 JSON = st.recursive(

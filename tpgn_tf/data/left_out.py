@@ -4,8 +4,8 @@ import collections
 from collections.abc import Iterable
 from pathlib import Path
 
-from tpgn_tf.data.captions.reader import clean_caption
 from tpgn_tf.io import files, spreadsheet
+from tpgn_tf.text.cleaning import clean_caption
 
 FILE = "left_out.tsv"
 HEADINGS = ("reason", "photo", "caption", "detail")

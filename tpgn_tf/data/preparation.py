@@ -8,13 +8,12 @@ from pathlib import Path
 
 from tpgn_tf.data import left_out as report
 from tpgn_tf.data.captions.entry import CaptionedPhoto
-from tpgn_tf.data.captions.splits import RESTVAL, UNLISTED
 from tpgn_tf.data.dataset import FORMAT, MAX_WORDS, Dataset, Photo
 from tpgn_tf.data.features import feature_store
 from tpgn_tf.data.features.feature_sources import FeatureSource
 from tpgn_tf.data.features.feature_store import FeatureStore
 from tpgn_tf.data.left_out import LeftOut
-from tpgn_tf.data.splits import Splitter, follow_folders
+from tpgn_tf.data.splits import RESTVAL, UNLISTED, Splitter, follow_folders
 from tpgn_tf.data.text_only import read_text_only
 from tpgn_tf.data.tree_index import TreeIndex
 from tpgn_tf.errors import TpgnError

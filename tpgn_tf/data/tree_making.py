@@ -10,12 +10,13 @@ import threading
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from tpgn_tf.data.captions.reader import CaptionedPhoto, clean_caption
+from tpgn_tf.data.captions.entry import CaptionedPhoto
 from tpgn_tf.data.dataset import MAX_WORDS
 from tpgn_tf.errors import TpgnError
 from tpgn_tf.grammar.parser import OVERPARSING, Parser
 from tpgn_tf.io import files, progress
 from tpgn_tf.io.journal import Journal
+from tpgn_tf.text.cleaning import clean_caption
 from tpgn_tf.text.tokenizer import tokenize
 
 _QUEUED = 1024

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import regex
 from pycocoevalcap.tokenizer import ptbtokenizer
 
-from tpgn_tf.data.captions.reader import clean_caption
 from tpgn_tf.evaluation import java
+from tpgn_tf.text.cleaning import clean_caption
 from tpgn_tf.text.tokenizer import UNSPACED
 
 _PUNCTUATION = frozenset(ptbtokenizer.PUNCTUATIONS)

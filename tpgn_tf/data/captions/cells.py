@@ -66,6 +66,7 @@ def items(value: Any, depth: int = 0) -> list[Any]:
         value = _unpacked(value)
     if isinstance(value, dict) and depth < 8:
         keys = sorted(filter(headings.says_text, value), key=headings.says_caption, reverse=True)
+        keys = keys or (list(value) if len(value) == 1 else [])
         return items(value[keys[0]], depth + 2) if keys else [value]
     if not isinstance(value, list) or depth >= 8:
         return [value]
@@ -79,7 +80,7 @@ def items(value: Any, depth: int = 0) -> list[Any]:
 def _unpacked(cell: str) -> Any:
     with contextlib.suppress(ValueError, RecursionError):
         value = json.loads(cell)
-        if all(isinstance(item, str) for item in items(value, 2)):
+        if value and (cell[0] == "{" or all(isinstance(item, str) for item in items(value, 2))):
             return value
     if listed := _PRINTED.fullmatch(" ".join(cell.split())):
         with contextlib.suppress(SyntaxError, ValueError), warnings.catch_warnings(action="ignore"):

@@ -10,7 +10,8 @@ import statistics
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
-from tpgn_tf.data.captions import cells, headings, splits
+from tpgn_tf.data import splits
+from tpgn_tf.data.captions import cells, headings
 from tpgn_tf.data.captions.entry import CaptionedPhoto, Cells, Refused, Table
 from tpgn_tf.data.captions.json_file import REJECTED
 from tpgn_tf.data.captions.reading import Reading
@@ -20,6 +21,7 @@ from tpgn_tf.io import progress
 
 _SAMPLE = 200
 _MAX_COLUMNS = 1000
+_BLANKS = (None, "NaN", "nan", "None", "null", "NULL", "NA", "N/A", "n/a", "#N/A")
 _SENTENCE = 3  # Words.
 _QUESTION = re.compile(r"[?？]\s*$|^(?:describe|write|tell|say|name|give|provide) ", re.I)
 # What people put between several captions in one cell. The first cannot belong to a sentence.
@@ -100,6 +102,7 @@ class Columns:
             cut = " Cells that hold several were split." if any(joints.values()) else ""
             progress.say(f"{self.table.path}: {', '.join(parts)}.{cut}")
 
+        bad = dict.fromkeys(REJECTED + h for h in captions if REJECTED + h in self.filled)
         for where, row in self.table.rows:
             place = f"{self.table.path}, {where}"
             cell = next((row[heading] for heading in photos if heading in row), None)
@@ -114,9 +117,10 @@ class Columns:
                 raise TpgnError(f"{place}: has several photos and captions. Give each photo a row.")
             if not texts and any(heading in row for heading in captions):
                 texts = [""]
-            rejected = _texts(row, {REJECTED + heading: None for heading in captions}, place)
-            refused = [Refused("rejected by its data set", text, place) for text in rejected]
-            given = cells.name(row.get(split[0])) if split else ""
+            refused = [
+                Refused("rejected by its data set", t, place) for t in _texts(row, bad, place)
+            ]
+            given = splits.in_cell(split[0], row.get(split[0])) if split else ""
             if given and not splits.named(given):
                 raise TpgnError(f"{place}: {given!r:.60} is not a split. Write train, val or test.")
             for name in names:
@@ -186,7 +190,8 @@ class Columns:
         if generated and any(words[heading] > 1 for heading in guesses):
             fitting = [heading for heading in guesses if words[heading] > 1]
         elif any(words[heading] > 1 for heading in plain) and not generated:
-            fitting = plain + [h for h in sentences if h in truths or h.isdecimal()]
+            alike = [h for h in sentences if h.isdecimal() or "caption" in headings.plain(h)]
+            fitting = plain + alike + [heading for heading in sentences if heading in truths]
         else:
             usual = [h for h in named if words[h] and headings.says_text(h, surely=True)]
             fitting = plain + usual + sentences + [h for h in guesses if h in usable and words[h]]
@@ -212,12 +217,14 @@ class Columns:
         if rivals or (generated and len(family) > 1 and sum(h in fitting for h in family) > 1):
             shown = _shown(list(dict.fromkeys(fitting)))
             raise self.undecided(f"{shown} could each be the captions", argument)
-        return list(dict.fromkeys(kin))
+        lists = [heading for heading in kin if self._share(heading, _is_several)]
+        repeated = {h for h in kin for each in lists if h not in lists and self._includes(each, h)}
+        return [heading for heading in dict.fromkeys(kin) if heading not in repeated]
 
     def _split(self, photos: list[str]) -> list[str]:
         for heading in sorted(self.filled, key=headings.says_split, reverse=True):
-            found = {splits.named(cells.name(cell)) for cell in self.filled[heading]}
-            most = self._mostly(heading, lambda cell: splits.named(cells.name(cell)))
+            spelled = [splits.named(splits.in_cell(heading, cell)) for cell in self.filled[heading]]
+            found, most = set(spelled), 2 * spelled.count(None) < len(spelled)
             likely = headings.says_split(heading) or found == {"train"} or len(found - {None}) > 1
             if heading not in photos and (headings.says_split(heading, True) or (most and likely)):
                 return [heading]
@@ -256,6 +263,8 @@ class Columns:
         for joint in map(re.compile, _JOINTS):
             pieces = (_pieces(text, joint) for text in texts if isinstance(text, str))
             cut = [each for each in pieces if len(each) > 1]
+            if cut and joint.pattern == _JOINTS[0] and headings.says_several(heading):
+                return joint
             cut = [each for each in cut if all(len(cells.words(p)) >= _SENTENCE for p in each)]
             whole = [each for each in cut if all(piece[-1] in ".!。" for piece in each[:-1])]
             evident = cut if headings.says_several(heading) else whole
@@ -307,12 +316,12 @@ class Columns:
 
 
 def _texts(row: Cells, joints: dict[str, re.Pattern[str] | None], place: str) -> list[str]:
-    """The captions in these columns. A data frame writes a blank as null or NaN."""
+    """The captions in these columns."""
     found: list[str] = []
     for heading, joint in joints.items():
         if (cell := row.get(heading)) in (None, ""):
             continue
-        items = ["" if item is None or item != item else item for item in cells.items(cell)]
+        items = ["" if item in _BLANKS or item != item else item for item in cells.items(cell)]
         for item in (item for item in items if not isinstance(item, str)):
             raise TpgnError(f"{place}: a caption must be text, not {item!r:.60}. Put it in quotes.")
         found += _pieces(cell, joint) if joint and items == [cell] else items

@@ -40,8 +40,7 @@ def read(text: str, path: Path, reading: Reading) -> Table:
     separator = _separator(lines, reading)
     numbered = list(_rows(lines, separator))
     start, header = _header([row for _, row in numbered[:_SAMPLE]], reading)
-    repeated = _trimmed(header)
-    body = [(number, row) for number, row in numbered[start:] if _trimmed(row) != repeated]
+    body = [(number, row) for number, row in numbered[start:] if row != header]
     fitter = _Fitter([row for _, row in body[:: len(body) // 200 + 1]], len(header), separator)
     names: list[str] = []
     for number, heading in itertools.zip_longest(range(1, fitter.width + 1), header, fillvalue=""):
@@ -140,7 +139,7 @@ def _header(rows: list[_Row], reading: Reading) -> tuple[int, _Row]:
     wide = [at for at, row in enumerate(rows) if len(_trimmed(row)) > 1]
     first = is_data.index(True) if any(is_data) else next(iter(wide), 0) + 1
     for at in reversed([at for at in wide if at < first]):
-        if max(len(cell.split()) for cell in rows[at]) <= _SENTENCE and not _is_prose(rows[at]):
+        if _may_be_headings(_trimmed(rows[at]), reading):
             return at + 1, rows[at]
     if not wide and rows and headings.is_known(rows[0][0]):
         return 1, rows[0]
@@ -151,8 +150,11 @@ def _known(row: _Row) -> int:
     return sum(map(headings.is_known, _trimmed(row))) if len(_trimmed(row)) > 1 else 0
 
 
-def _is_prose(row: _Row) -> bool:
-    return any(cell.rstrip().endswith(".") and " " in cell.strip() for cell in row)
+def _may_be_headings(row: _Row, reading: Reading) -> bool:
+    """They are short, and no ids, unless all are numbers, as a data frame's may be."""
+    ids = (cell[:1].isdigit() or reading.matches(cell) for cell in row)
+    prose = (len(cell.split()) > (1 if cell.endswith(".") else _SENTENCE) for cell in row)
+    return "".join(row).isdecimal() or not (any(ids) or any(prose))
 
 
 def _is_data(row: _Row, reading: Reading) -> bool:

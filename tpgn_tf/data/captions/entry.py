@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 
 from tpgn_tf.errors import TpgnError
 
+METADATA = ("metadata.jsonl", "metadata.csv")  # What a Hugging Face image folder holds.
+
 Cells = dict[str, Any]  # By heading. A row need not have every column.
 
 

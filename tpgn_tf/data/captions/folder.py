@@ -6,12 +6,14 @@ import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from tpgn_tf.data.captions import cells, headings, json_file, markers, splits
+from tpgn_tf.data import splits
+from tpgn_tf.data.captions import cells, headings, json_file
 from tpgn_tf.data.captions.entry import Cells, Table
 from tpgn_tf.data.captions.reading import ReadingOptions
 from tpgn_tf.data.photos import photo_names
 from tpgn_tf.errors import TpgnError
 from tpgn_tf.io import text_files
+from tpgn_tf.text import cleaning
 from tpgn_tf.text.lines import split_lines
 
 _SIDECARS = (".caption", ".txt", ".json")  # Of one photo's, the first is read.
@@ -73,8 +75,9 @@ def read(folder: Path, paths: Sequence[Path], options: ReadingOptions) -> Table:
         if len(texts) < len(found) and (options.caption_column or not texts):
             row = _fields(found[-1], options.encoding)
         if texts:
-            text = markers.without_reasoning(text_files.read_text(texts[0], options.encoding))
-            row["text"] = list(filter(str.strip, split_lines(text)))
+            text = text_files.read_text(texts[0], options.encoding)
+            lines = split_lines(text) if cleaning.without_reasoning(text) == text else [text]
+            row["text"] = list(filter(str.strip, lines))
         name = photo.relative_to(folder).as_posix()
         rows.append((name, row | {"file_name": name}))
     return Table(folder, rows, root=folder)

@@ -70,7 +70,7 @@ def says_several(heading: str) -> bool:
 
 
 def says_prompt(heading: str) -> bool:
-    return _is(_PROMPT, heading)
+    return any(_is(_PROMPT, key) for key in heading.split(".")) and not says_caption(heading)
 
 
 def says_generated(heading: str) -> bool:

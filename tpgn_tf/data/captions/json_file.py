@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from tpgn_tf.data import splits
 from tpgn_tf.data.captions import cells, headings
 from tpgn_tf.data.captions.entry import Cells, Table
 from tpgn_tf.errors import TpgnError
@@ -70,7 +71,9 @@ def _rows(value: Any, path: Path, outer: bool = False) -> Iterator[Cells]:
     """`outer` means that no list holds the value, so that it need not be a record."""
     if isinstance(value, list):
         for item in value:
-            if isinstance(item, list) and not _records(item):
+            if _is_chat(item):
+                yield _flat({"messages": item})
+            elif isinstance(item, list) and not _records(item):
                 yield _flat({str(number): cell for number, cell in enumerate(item, start=1)})
             else:
                 yield from _rows(item, path)
@@ -80,7 +83,7 @@ def _rows(value: Any, path: Path, outer: bool = False) -> Iterator[Cells]:
         yield from map(_flat, frame)
     elif any(map(cells.is_photo, itertools.islice(value, _PEEK))):
         yield from _mapping(value, path)
-    elif parts := {key: part for key, part in value.items() if _holds_records(part, value, outer)}:
+    elif parts := _collections(value, outer):
         yield from _joined(value, parts, path) or _parts(value, parts, path, outer)
     elif _is_record(value, outer):
         yield _flat(value)
@@ -120,11 +123,15 @@ def _parts(value: Cells, parts: Cells, path: Path, outer: bool) -> Iterator[Cell
     """Records under their split, their album or a wrapper, whose key becomes the column "group"."""
     shared = {} if outer else _flat({k: v for k, v in value.items() if k not in parts})
     groups = {key: list(_rows(part, path, outer)) for key, part in parts.items()}
-    photos = [{_photo_of(row) for row in rows} for rows in groups.values()] if groups else []
+    photos = [{_photo_of(row) for row in rows} for rows in groups.values()]
     # Parts that are mostly of the same photos, such as two languages, are not one column.
     rivals = len(groups) > 1 and 2 * len(set.intersection(*photos)) > min(map(len, photos))
+    lists = {k: v for k, v in value.items() if splits.named(k) and k not in parts}
+    listed = {name: split for split, names in lists.items() for name in cells.names(names)}
     for key, rows in groups.items():
         for row in rows:
+            if listed:
+                row["split"] = listed.get(_photo_of(row))
             if rivals:
                 row = {f"{key}.{k}" if len(cells.words(v)) > 1 else k: v for k, v in row.items()}
             if len(groups) > 1:
@@ -169,22 +176,25 @@ def _records(value: Any) -> list[Cells]:
     return [item for item in value if isinstance(item, dict)] if is_list else []
 
 
-def _holds_records(part: Any, parent: Cells, outer: bool) -> bool:
-    """Whether it is a collection whose members name photos, and not a detail of one record."""
-    if not isinstance(part, list | dict) or not part:
-        return False
-    if isinstance(part, list):
-        if not isinstance(part[0], dict | list) or (isinstance(part[0], dict) and _role(part[0])):
-            return False
-        if not outer or _names_photo(parent):
-            return isinstance(part[0], dict) and _names_photo(part[0])
-        return not cells.is_key(next(iter(parent))) and _mentions_photo(part)
-    if any(map(cells.is_photo, itertools.islice(part, _PEEK))):
-        return True
-    nested = all(isinstance(member, dict | list) for member in part.values())
-    keyed = all(map(cells.is_key, itertools.islice(part, _PEEK)))
-    is_wrapper = outer and not cells.is_key(next(iter(parent))) and not _names_photo(parent)
-    return is_wrapper and (keyed or (nested and (len(parent) == 1 or _mentions_photo(part))))
+def _collections(value: Cells, outer: bool) -> Cells:
+    """The members that are collections of records, and not details of one record."""
+    by_split = outer and sum(map(bool, map(splits.named, value))) > 1
+    by_id = 2 * sum(map(cells.is_key, value)) > len(value)
+    is_wrapper = by_split or (outer and not by_id and not _names_photo(value))
+
+    def holds_records(key: str, part: list | dict) -> bool:
+        if isinstance(part, list):
+            nested = isinstance(part[0], dict | list) and not _is_chat(part)
+            return nested and (_mentions_photo(part) if is_wrapper else _names_photo(part))
+        keys = list(itertools.islice(part, _PEEK))
+        nested = all(isinstance(member, dict | list) for member in part.values())
+        nested = nested and (len(value) == 1 or any(map(_mentions_photo, part.values())))
+        keyed = (by_split and splits.named(key)) or all(map(cells.is_key, keys))
+        return any(map(cells.is_photo, keys)) or (is_wrapper and bool(keyed or nested))
+
+    return {
+        k: v for k, v in value.items() if isinstance(v, list | dict) and v and holds_records(k, v)
+    }
 
 
 def _is_record(value: Cells, outer: bool) -> bool:
@@ -192,9 +202,7 @@ def _is_record(value: Cells, outer: bool) -> bool:
         return True
     if all(map(cells.is_key, itertools.islice(value, _PEEK))):
         return not value
-    described = (
-        headings.says_text(k) or _role(v[0] if _records(v) else {}) for k, v in value.items()
-    )
+    described = (headings.says_text(key) or _is_chat(member) for key, member in value.items())
     return not outer or (len(value) <= _PEEK and any(described))
 
 
@@ -207,7 +215,8 @@ def _names_photo(value: Any) -> bool:
 def _mentions_photo(value: Any) -> bool:
     if isinstance(value, dict):
         pairs = itertools.islice(value.items(), _PEEK)
-        return any(headings.says_photo(k) or _mentions_photo([k, v]) for k, v in pairs)
+        named = (k in ("caption", "text") or headings.says_photo(k) for k in value)
+        return any(itertools.islice(named, _PEEK)) or any(_mentions_photo([*p]) for p in pairs)
     if isinstance(value, list):
         return any(map(_mentions_photo, value[:_PEEK]))
     return cells.is_photo(value)
@@ -216,6 +225,10 @@ def _mentions_photo(value: Any) -> bool:
 def _photo_of(row: Cells) -> str:
     named = (value for key, value in row.items() if key == "key" or headings.says_photo(key))
     return str(next(itertools.chain(filter(cells.is_photo, row.values()), named), id(row)))
+
+
+def _is_chat(value: Any) -> bool:
+    return bool(isinstance(value, list) and _records(value[:1]) and _role(value[0]))
 
 
 def _role(item: Cells) -> str:

@@ -2,39 +2,27 @@
 
 import collections
 import dataclasses
-import os
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from unicodedata import normalize
 
-from tpgn_tf.data.captions import cells, cvat, delimited, folder, json_file, markers, splits
+from tpgn_tf.data import splits
+from tpgn_tf.data.captions import cells, cvat, delimited, folder, json_file
 from tpgn_tf.data.captions.columns import Columns
-from tpgn_tf.data.captions.entry import CaptionedPhoto, Table
+from tpgn_tf.data.captions.entry import METADATA, CaptionedPhoto, Table
 from tpgn_tf.data.captions.reading import Reading, ReadingOptions
 from tpgn_tf.data.photos import photo_names
 from tpgn_tf.errors import TpgnError
 from tpgn_tf.io import progress, text_files
+from tpgn_tf.text import cleaning
+from tpgn_tf.text.cleaning import clean_caption
 from tpgn_tf.text.lines import split_lines
 from tpgn_tf.vision import photo_reader
 
 ENDINGS = (".json", ".jsonl", ".csv", ".tsv", ".txt")
-_METADATA = ("metadata.jsonl", "metadata.csv")  # Hugging Face's.
+_NOT_CONTENT = re.compile(r"^(?:```\w*|// .*)(?=\r?$)", re.MULTILINE)  # A code fence, or a comment.
 _PLAIN = Reading()
-_SEPARATORS = re.compile(
-    r"\|{3,}"  # What METEOR's pipe puts between its fields
-    r"|\x1b\[[\d;]*m"  # A terminal's colour code
-    r"|[\x00-\x1f\x7f-\x9f\u200b\ufeff]"  # Control and zero-width characters
-    r"|[\ud800-\udfff]"  # Half of a surrogate pair, which cannot be encoded
-)
-
-
-def clean_caption(text: str) -> str:
-    """Puts a caption on one line, with single spaces.
-
-    >>> clean_caption(" A dog\\r\\nruns ||| fast ")
-    'A dog runs fast'
-    """
-    return " ".join(_SEPARATORS.sub(" ", text).split())
 
 
 def read_captions(paths: Sequence[Path], reading: Reading = _PLAIN) -> list[CaptionedPhoto]:
@@ -116,7 +104,7 @@ def photos_in(
 ) -> list[CaptionedPhoto]:
     """Gathers each photo's mentions, from every table, with the split that is given for it."""
     found = [(each.table, mentions(each, reading, need_photos=need_photos)) for each in tables]
-    _give_splits(found, strict=reading.for_training)
+    splits.read_given(found, strict=reading.for_training)
     photos: dict[object, CaptionedPhoto] = {}
     sources: dict[tuple[Path, str], Path] = {}
     for table, entries in found:
@@ -147,7 +135,7 @@ def without_blanks(photos: list[CaptionedPhoto]) -> list[CaptionedPhoto]:
 def _text(path: Path, encoding: str, argument: str = "captions") -> str:
     if not path.is_file():
         raise TpgnError(f"{path}: no such file. Point `{argument}` at a file of captions.")
-    return text_files.read_text(path, encoding)
+    return _NOT_CONTENT.sub("", text_files.read_text(path, encoding))
 
 
 def _names_photos(text: str) -> bool:
@@ -163,7 +151,7 @@ def _table(text: str, path: Path, reading: Reading) -> Table:
 def _in_folder(root: Path, reading: Reading) -> Iterator[Table]:
     """Its metadata files; or else its sidecars; or else all its files of captions."""
     paths = sorted(photo_reader.walk_files(root, report=root not in reading.walked))
-    files = [path for path in paths if path.name.lower().removesuffix(".gz") in _METADATA]
+    files = [path for path in paths if path.name.lower().removesuffix(".gz") in METADATA]
     photos = (path for path in paths if photo_names.has_extension(path.name))
     if not files and not any(folder.pair(photos, paths).values()):
         texts = [path for path in paths if text_files.suffix(path) in ENDINGS]
@@ -190,47 +178,12 @@ def _lists_photos(path: Path, reading: Reading) -> bool:
 
 def _clean(entries: list[CaptionedPhoto], path: Path) -> None:
     """Takes off other captioners' reasoning and markers, and counts them."""
-    captions = [clean_caption(caption) for entry in entries for caption in entry.captions]
-    plain = markers.without_markers([markers.without_reasoning(text).strip() for text in captions])
+    captions = [clean_caption(normalize("NFC", c)) for entry in entries for c in entry.captions]
+    plain = cleaning.without_markers(
+        [cleaning.without_reasoning(text).strip() for text in captions]
+    )
     if count := sum(map(str.__ne__, captions, plain)):
         progress.say(f"{path}: took markers or reasoning off {count:,} captions.")
     remaining = iter(plain)
     for entry in entries:
         entry.captions = [next(remaining) for _ in entry.captions]
-
-
-def _give_splits(found: Sequence[tuple[Table, list[CaptionedPhoto]]], strict: bool) -> None:
-    """To tables that have none: from their folders, lists beside them, or the files' names."""
-    unsplit: dict[Path, list[CaptionedPhoto]] = collections.defaultdict(list)
-    for table, entries in found:
-        _place(table, entries)
-        if not any(entry.split for entry in entries):
-            unsplit[table.root or table.path.parent] += entries
-    for place, entries in unsplit.items():
-        splits.apply_lists(entries, place, [table.path for table, _ in found], strict)
-    # One file alone is all the data that there is, whatever it is called.
-    if len(named := [splits.in_path(table.path) for table, _ in found]) > 1 < len(set(named)):
-        for split, (table, entries) in zip(named, found, strict=True):
-            if split and not any(entry.split for entry in entries):
-                progress.say(f"{table.path}: by its name, these photos are the {split} split.")
-                for entry in entries:
-                    entry.split = split
-
-
-def _place(table: Table, entries: list[CaptionedPhoto]) -> None:
-    """Names start from the file's own folder, if the photo is there. Its first is maybe a split."""
-    here = Path(os.path.abspath(table.path if table.path.is_dir() else table.path.parent))
-    above = here.relative_to(os.path.abspath(table.root)).parts if table.root else ()
-    if not above and splits.named(here.name):
-        above = (here.name,)
-    own_folders = table.path.is_dir() or table.path.name in _METADATA
-    for entry in entries if above or own_folders else ():
-        if above and os.path.isfile(here / entry.name):
-            name = "/".join([*above, entry.name])
-            entry.name, entry.image_id = (
-                name,
-                name if entry.image_id == entry.name else entry.image_id,
-            )
-        folders = [*above, *entry.name.split("/")[:-1]]
-        if own_folders and folders:  # A folder further down that is called "train" may hold trains.
-            entry.split = entry.split or splits.named(folders[0], numbered=False)

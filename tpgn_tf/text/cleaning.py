@@ -1,9 +1,15 @@
-"""Takes off what other captioners leave around a caption: markers, and a model's reasoning."""
+"""Takes out of captions what is no part of them: control characters, markers and reasoning."""
 
 import collections
 import re
 from collections.abc import Sequence
 
+_SEPARATORS = re.compile(
+    r"\|{3,}"  # What METEOR's pipe puts between its fields
+    r"|\x1b\[[\d;]*m"  # A terminal's colour code
+    r"|[\x00-\x1f\x7f-\x9f\u200b\ufeff]"  # Control and zero-width characters
+    r"|[\ud800-\udfff]"  # Half of a surrogate pair, which cannot be encoded
+)
 _NEARLY_ALL = 0.8
 _LONGEST = 40  # Characters of a marker.
 _BRACKETED = r"<[^<>]{1,38}>|\[[^\[\]]{1,20}\]|\{[^{}]{1,20}\}"
@@ -24,6 +30,15 @@ _USUAL = re.compile(
 _END_OF_PREAMBLE = re.compile(
     r"</think(?:ing)?>|</reasoning>|\[/INST\]|\bASSISTANT:|<\|im_start\|>assistant"
 )
+
+
+def clean_caption(text: str) -> str:
+    """Puts a caption on one line, with single spaces.
+
+    >>> clean_caption(" A dog\\r\\nruns ||| fast ")
+    'A dog runs fast'
+    """
+    return " ".join(_SEPARATORS.sub(" ", text).split())
 
 
 def without_reasoning(text: str) -> str:
