@@ -2,7 +2,6 @@
 
 import collections
 import dataclasses
-import json
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Protocol
@@ -12,7 +11,7 @@ from tpgn_tf.data.captions.entry import CaptionedPhoto
 from tpgn_tf.data.captions.reading import Reading, ReadingOptions
 from tpgn_tf.data.photos.photo_names import NameIndex
 from tpgn_tf.errors import TpgnError
-from tpgn_tf.io import files, progress, text_files
+from tpgn_tf.io import progress, text_files
 
 
 class Identified(Protocol):
@@ -115,12 +114,6 @@ def are_results(path: Path) -> bool:
     """Tells results from a model's run folder or name."""
     sidecars = path.is_dir() and not any(path.glob("*.npz")) and any(path.rglob("*.txt"))
     return sidecars or path.is_file() or text_files.suffix(path) in reader.ENDINGS
-
-
-def write_results(path: Path, photos: Sequence[Identified], captions: Sequence[str]) -> None:
-    """Goes once its callers use `writers.coco.write_results`."""
-    pairs = zip(photos, captions, strict=True)
-    files.write_text(path, json.dumps([{"image_id": p.image_id, "caption": c} for p, c in pairs]))
 
 
 def _unpadded(image_id: int | str) -> str:

@@ -198,7 +198,7 @@ def _collections(value: Cells, outer: bool) -> Cells:
 
 
 def _is_record(value: Cells, outer: bool) -> bool:
-    if _names_photo(value) or any(map(headings.says_photo, itertools.islice(value, _PEEK))):
+    if _names_photo(value) or any(headings.says_photo(k) and not cells.is_key(k) for k in value):
         return True
     if all(map(cells.is_key, itertools.islice(value, _PEEK))):
         return not value
