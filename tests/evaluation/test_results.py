@@ -164,6 +164,12 @@ def test_references_may_name_photos_by_their_address(scored, tmp_path):
     assert scored(lambda name, said, _: {"image_id": name, "caption": said}, "urls.csv") == RIGHT
 
 
+def test_a_reference_that_fits_no_reading_stops_the_scoring(scored, tmp_path):
+    (tmp_path / "c.csv").write_text("image,caption,by\n7.jpg,A hen,Ann\n8.jpg,1,000 foxes,Bo")
+    with pytest.raises(TpgnError, match="line 3: has 4 cells"):
+        scored(lambda name, said, _: {"image": name, "caption": said}, "c.csv")
+
+
 def test_the_column_flags_work_on_results(scored):
     def make(name, said, truth):
         return {"source": "7.jpg", "target": name, "caption": truth[0], "blip": said}

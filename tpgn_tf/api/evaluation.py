@@ -13,7 +13,7 @@ from tpgn_tf.data.dataset import SPLITS, Dataset
 from tpgn_tf.decoding.options import DecodingOptions
 from tpgn_tf.errors import TpgnError, UsageError
 from tpgn_tf.evaluation import bootstrap, scoring
-from tpgn_tf.evaluation.results import Results, are_results, distinct_share
+from tpgn_tf.evaluation.results import Results, are_results, distinct_share, require_whole
 from tpgn_tf.io import files, outputs, progress
 from tpgn_tf.saved_models import DEFAULT_MODEL
 from tpgn_tf.settings import require_known
@@ -146,6 +146,8 @@ def _read(
         return {}, []
     reading = Reading(options, next(iter(generated.values())).matches)
     references = reader.read_tables(captions, reading)
+    for columns in references:
+        require_whole(columns.table)
     tables = [columns for each in generated.values() for columns in each.tables]
     reader.require_columns([*references, *tables], options)
     if results_column and not any(columns.find(results_column) for columns in tables):

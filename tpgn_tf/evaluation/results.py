@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Protocol
 
 from tpgn_tf.data.captions import cells, reader
-from tpgn_tf.data.captions.entry import CaptionedPhoto
+from tpgn_tf.data.captions.entry import CaptionedPhoto, Table
 from tpgn_tf.data.captions.reading import Reading, ReadingOptions
 from tpgn_tf.data.photos.photo_names import NameIndex
 from tpgn_tf.errors import TpgnError
@@ -95,8 +95,7 @@ class Results:
     def _read(self, reading: Reading) -> list[CaptionedPhoto]:
         results = []
         for columns in self.tables:
-            for misfit in (row for row in columns.table.misfits if row.name):
-                raise TpgnError(misfit.refused[0].detail)
+            require_whole(columns.table)
             found = reader.mentions(columns, reading, generated=True)
             found = [entry for entry in found if entry.captions]
             if columns.table.path.is_dir() or "log_prob" in columns.filled:  # As `n_best` writes.
@@ -108,6 +107,13 @@ class Results:
         if not results:
             raise TpgnError(f"{self.path}: holds no captions. Check that it is the right file.")
         return results
+
+
+def require_whole(table: Table) -> None:
+    """A score must not rest on the rows that happened to fit."""
+    for row in table.misfits:
+        if row.name:
+            raise TpgnError(row.refused[0].detail)
 
 
 def are_results(path: Path) -> bool:

@@ -97,7 +97,7 @@ class Columns:
         image_id = self._image_id(others, reading)
         joints = {heading: None if generated else self._joint(heading) for heading in captions}
         if reading.for_training or any(self._words[heading] >= _SENTENCE for heading in others):
-            taken = {"photos": [folder, *photos], "captions": captions, "splits": split}
+            taken = {"photos": [folder or "", *photos], "captions": captions, "splits": split}
             parts = [f"{what} from {_shown(names)}" for what, names in taken.items() if any(names)]
             cut = " Cells that hold several were split." if any(joints.values()) else ""
             progress.say(f"{self.table.path}: {', '.join(parts)}.{cut}")
@@ -356,5 +356,5 @@ def _spread(values: list[Any]) -> list[Any]:
     return values[:: len(values) // _SAMPLE + 1]
 
 
-def _shown(names: Sequence[str | None]) -> str:
+def _shown(names: Sequence[str]) -> str:
     return " and ".join(f"column {n}" if n.isdecimal() else repr(n) for n in names if n)
