@@ -149,7 +149,7 @@ def test_results_depend_on_the_seed_and_not_on_the_batch(architecture, decoder):
 )
 def test_a_bad_option_is_named(options):
     with pytest.raises(TpgnError, match=next(iter(options))):
-        DecodingOptions.for_model(tiny.spec(), **options)
+        Decoder(tiny.model()).processors(DecodingOptions.for_model(tiny.spec(), **options))
 
 
 @pytest.mark.parametrize(

@@ -54,6 +54,6 @@ def test_min_confidence_withholds_captions_and_counts_them(tpgn, tmp_path):
         row["confidence"] for row in map(json.loads, result.stdout.splitlines()) if row["caption"]
     ]
     assert sorted(kept) == pytest.approx(sorted(want)[2:], abs=1e-3)
-    assert "Withheld 2 of 4" in result.stderr
+    assert "Withheld the captions of 2 of 4" in result.stderr
     page = (tmp_path / "page.html").read_text()
     assert page.count("Withheld") == 2 and f"confidence&nbsp;{max(want):.2f}" in page

@@ -31,7 +31,9 @@ def output(*arguments):
 
 def captions(model, features, **options):
     """The two best captions of each row."""
-    found = tpgn_tf.load(model).caption_features(features, 2, allow_repeats=True, **options)
+    found = tpgn_tf.load(model).caption_features(
+        features, 2, allow_repeats=True, naming=False, **options
+    )
     return [[c.text, c.tree, c.log_prob] for row in found for c in row]
 
 

@@ -15,12 +15,14 @@ from tpgn_tf.api.autoencoder import Autoencoder
 from tpgn_tf.api.intervention import Intervention, for_each_candidate
 from tpgn_tf.decoding.decoder import Decoder, no_caption
 from tpgn_tf.decoding.options import DecodingOptions
-from tpgn_tf.errors import TpgnError
+from tpgn_tf.errors import TpgnError, UsageError
 from tpgn_tf.evaluation import given_captions
 from tpgn_tf.evaluation.given_captions import Given
 from tpgn_tf.models import ensemble, storage
 from tpgn_tf.models.base import Captioner
 from tpgn_tf.models.tpgn.autoencoder import SentenceAutoencoder
+from tpgn_tf.naming.decoder import needs_siglip, open_decoder
+from tpgn_tf.naming.nouns import Words
 from tpgn_tf.results import Caption, Score, Trace
 from tpgn_tf.vision.backbone import Backbone, open_backbones
 from tpgn_tf.vision.backbone_spec import EXTERNAL
@@ -47,6 +49,7 @@ class Pipeline:
       name: The model's name, which is that of its folder.
       keras_model: The `keras.Model`. It maps features and words to the logits of those words.
       backbone_path: The local copy of the backbone's weights, if one was given.
+      decoder: The search, which on SigLIP's features has the open nouns and the user's `words`.
     """
 
     def __init__(
@@ -55,12 +58,13 @@ class Pipeline:
         model: Captioner,
         backbone_path: str | os.PathLike[str] | None = None,
         precision: str = "auto",
+        words: Words | None = None,
     ) -> None:
         self._bfloat16 = runtime.uses_bfloat16(precision)
         self.name, self.keras_model = name, model
         self.backbone_path = Path(backbone_path) if backbone_path else None
         self._backbone_path = self.backbone_path
-        self._decoder = Decoder(model)
+        self.decoder = open_decoder(model, words, self.backbone_path)
 
     def caption(self, photo: PhotoSource | np.ndarray, **options: Any) -> Caption:
         """The best caption of one photo."""
@@ -111,7 +115,7 @@ class Pipeline:
         if isinstance(captions, str | Caption):
             raise TypeError("Expected several captions. Put a single one in a list.")
         edit, features = for_each_candidate(intervene), self._features_of(photo)
-        return given_captions.scores(self.keras_model, features, list(captions), edit)
+        return given_captions.scores(self.keras_model, features, list(captions), edit, self.decoder)
 
     def trace(
         self,
@@ -123,7 +127,16 @@ class Pipeline:
         """The values behind a caption, given as for `score`. By default, it is the model's own."""
         edit, features = for_each_candidate(intervene), self._features_of(photo)
         caption = self.caption(features, intervene=intervene) if text is None else text
-        return given_captions.trace(self.keras_model, features, caption, edit)
+        return given_captions.trace(self.keras_model, features, caption, edit, self.decoder)
+
+    def tags(self, photo: PhotoSource | np.ndarray, n: int = 5) -> list[tuple[str, float]]:
+        """The n nouns that fit the photo best, in order. The scores of all nouns sum to 1."""
+        if not (nouns := self.decoder.nouns):
+            raise needs_siglip("tags", self.keras_model)
+        if not isinstance(n, int) or n < 1:
+            raise UsageError(f"`n` is {n!r}. Ask for 1 tag or more.")
+        [places], [scores] = map(np.asarray, nouns.tags(self._features_of(photo)[None], n))
+        return [(nouns.names[i], float(score)) for i, score in zip(places, scores, strict=True)]
 
     def features(self, photos: Iterable[PhotoSource]) -> np.ndarray:
         """The backbone's features v, [photos, width]."""
@@ -155,7 +168,7 @@ class Pipeline:
     def _decoding(self, n: int, options: dict[str, Any]) -> tuple[Decoder, DecodingOptions]:
         options = dict(options)
         edit = for_each_candidate(options.pop("intervene", None))
-        decoder = Decoder(self.keras_model, edit) if edit else self._decoder
+        decoder = Decoder(self.keras_model, edit) if edit else self.decoder
         chosen = DecodingOptions.for_n_best(self.keras_model.spec, n, **options)
         decoder.processors(chosen)  # A bad pattern is refused before any photo is read.
         return decoder, chosen
@@ -171,20 +184,28 @@ class Pipeline:
 
 
 def open_captioner(
-    names: ensemble.Names, backbone_path: str | os.PathLike[str] | None, precision: str = "auto"
+    names: ensemble.Names,
+    backbone_path: str | os.PathLike[str] | None,
+    precision: str = "auto",
+    words: Words | None = None,
 ) -> Pipeline:
     model = ensemble.load_captioner(names)
-    return Pipeline(ensemble.name_of(names), model, backbone_path, precision)
+    return Pipeline(ensemble.name_of(names), model, backbone_path, precision, words)
 
 
 def open_model(
-    names: ensemble.Names, backbone_path: str | os.PathLike[str] | None, precision: str
+    names: ensemble.Names,
+    backbone_path: str | os.PathLike[str] | None,
+    precision: str,
+    words: Words | None = None,
 ) -> Pipeline | Autoencoder:
     model, name = ensemble.load(names), ensemble.name_of(names)
     if isinstance(model, SentenceAutoencoder):
+        if words:
+            raise UsageError(f"`words` is for a captioner, and {name} is an autoencoder.")
         return Autoencoder(name, model)
     captioner = storage.as_captioner(model, ensemble.listed(names)[0])
-    return Pipeline(name, captioner, backbone_path, precision)
+    return Pipeline(name, captioner, backbone_path, precision, words)
 
 
 def _or_raise(result: Any) -> Any:

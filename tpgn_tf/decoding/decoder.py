@@ -1,7 +1,7 @@
 """Runs a search over a captioner, in batches, and turns its actions into captions."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
@@ -19,9 +19,27 @@ from tpgn_tf.models.base import Captioner, Edit
 from tpgn_tf.models.config import MAX_BEAM_SIZE
 from tpgn_tf.results import Caption
 from tpgn_tf.text.tokenizer import detokenize
-from tpgn_tf.text.vocabulary import UNKNOWN
+from tpgn_tf.text.vocabulary import PAD, UNKNOWN
 
 _ROWS_PER_BATCH = 512  # Enough for large matrix products, and few enough for any memory.
+
+
+class Written(NamedTuple):
+    """Each photo's candidates, best first.
+
+    Attributes:
+      actions, log_probs: As in `Hypotheses`.
+      words: [photos, candidates, steps]. Each action's place in `Decoder.tokens`, or 0 if it is no
+        word. A named thing has its own noun here, and its stand-in among the actions.
+      confidence: [photos, candidates].
+      features: [photos, width]. Those that the model wrote from.
+    """
+
+    actions: tf.Tensor
+    log_probs: tf.Tensor
+    words: tf.Tensor
+    confidence: tf.Tensor
+    features: tf.Tensor
 
 
 class Decoder:
@@ -32,10 +50,16 @@ class Decoder:
 
     Args:
       edit: Changes the model's values at each step. Nothing is then compiled.
+
+    Attributes:
+      tokens: The words that it can write.
+      nouns: The open nouns, of a decoder that names things.
     """
 
+    nouns: Any = None
+
     def __init__(self, model: Captioner, edit: Edit | None = None) -> None:
-        self.model = model
+        self.model, self.tokens = model, model.spec.vocabulary.tokens
         self._generator: Any = model.edited(edit) if edit else model
         signature = tf.TensorSpec([None, model.spec.feature_width]), tf.TensorSpec([], tf.int32)
         self._compiled = Compiled(self._run, signature)
@@ -55,6 +79,37 @@ class Decoder:
         """
         return self._search(features, options, draws, [*self.processors(options), *processors], 0)
 
+    def write(
+        self,
+        features: Any,
+        options: DecodingOptions,
+        draws: Any = None,
+        processors: Sequence[LogitsProcessor] = (),
+        first: int = 0,
+    ) -> Written:
+        """`search`, with each candidate's words and confidence.
+
+        Args:
+          first: The place of `features[0]` in the processors' arrays.
+        """
+        every = [*self.processors(options), *processors]
+        found = self._search(features, options, draws, every, first)
+        is_word = (found.actions > UNKNOWN) & (found.actions < len(self.model.spec.vocabulary))
+        words, confidence = tf.where(is_word, found.actions, PAD), self.confidence(features, found)
+        return Written(*found, words, confidence, tf.convert_to_tensor(features))
+
+    def encode(self, tokens: Sequence[str]) -> list[int]:
+        """Each one's place in `tokens`, or UNKNOWN."""
+        return self.model.spec.vocabulary.encode(tokens)
+
+    def joined(self, words: Sequence[str]) -> tuple[str, ...]:
+        """A caption's words, with one token for each open noun of several."""
+        return tuple(words)
+
+    def read(self, tokens: Any, features: Any) -> tuple[tf.Tensor, tf.Tensor]:
+        """The words and features that give the model a caption of `tokens`, [photos, words]."""
+        return tf.convert_to_tensor(tokens), tf.convert_to_tensor(features)
+
     def processors(self, options: DecodingOptions) -> list[LogitsProcessor]:
         """Those that the options ask for."""
         prefix, ban, require = options.word_ids(self.model.spec)
@@ -71,7 +126,7 @@ class Decoder:
             found.append(Require(_padded(require)[None]))
         return found + list(map(as_processor, options.processors))
 
-    def confidence(self, features: Any, found: Hypotheses) -> tf.Tensor:
+    def confidence(self, features: Any, found: Hypotheses | Written) -> tf.Tensor:
         """[photos, candidates], from each candidate's log-probability for one action."""
         actions = tf.math.count_nonzero(found.actions, -1, dtype="float32")
         return self.model.confidence_in(features, found.log_probs / tf.maximum(actions, 1))
@@ -113,19 +168,16 @@ class Decoder:
         if not 1 <= n <= limit:
             fix = " Raise `beam_size` for more." if options.has_beam else ""
             raise UsageError(f"`n_best` is {n}. It must be from 1 to {limit}.{fix}")
-        processors = [
-            with_arrays(p, arrays_of(p)) for p in (*self.processors(options), *processors)
-        ]
-        banks = 1 + sum(
-            p.ids.shape[1] * p.ids.shape[2] for p in processors if isinstance(p, Require)
-        )
+        processors = [with_arrays(p, arrays_of(p)) for p in processors]
+        required = [p for p in (*self.processors(options), *processors) if isinstance(p, Require)]
+        banks = 1 + sum(p.ids.shape[1] * p.ids.shape[2] for p in required)
         size = max(1, _ROWS_PER_BATCH // (options.beam_size if options.has_beam else n) // banks)
         results = []
         for start in range(0, len(features), size):
             batch = np.asarray(features[start : start + size], np.float32)
             draws = self._draws(options, first_photo + start, len(batch), n)
-            found = self._search(batch, options, draws, processors, start)
-            arrays = [np.asarray(a)[:, :n] for a in (*found, self.confidence(batch, found))]
+            written = self.write(batch, options, draws, processors, start)
+            arrays = [np.asarray(values)[:, :n] for values in written[:4]]
             for photo in zip(*arrays, strict=True):
                 candidates = zip(*photo, strict=True)
                 results.append([self._caption(*c) for c in candidates if c[1] > NEVER])
@@ -170,11 +222,12 @@ class Decoder:
             greedy_below=greedy_below,
         )
 
-    def _caption(self, padded: np.ndarray, log_prob: float, confidence: float) -> Caption:
-        tokens = self.model.spec.vocabulary.tokens
-        actions: Sequence[int] = padded[padded > 0].tolist()
-        words = tuple(tokens[action] for action in actions if UNKNOWN < action < len(tokens))
-        tree = self.model.tree(actions)
+    def _caption(
+        self, actions: np.ndarray, log_prob: float, tokens: np.ndarray, confidence: float
+    ) -> Caption:
+        words = tuple(self.tokens[token] for token in tokens[tokens != PAD])
+        tree = self.model.tree(actions[actions != PAD].tolist())
+        tree = tree and tree.with_words(word.split(" ") for word in words)
         brackets = str(tree) if tree else None
         return Caption(detokenize(words), float(log_prob), words, brackets, float(confidence))
 

@@ -68,6 +68,9 @@ class DecodingOptions(Settings):
     like: str = setting("", "A sentence whose pattern the caption borrows.")
     ban: tuple[str, ...] = setting((), "A word or phrase that no caption may have.")
     require: tuple[str, ...] = setting((), "A word or phrase that every caption must have.")
+    naming: bool = setting(
+        True, "On SigLIP's features: name what is in the photo, beyond the model's own words."
+    )
     allow_repeats: bool = setting(False, 'Let a caption repeat a phrase: "a man and a man".')
     processors: tuple[Any, ...] = setting(
         (), "A constraint that a module of yours registers, as NAME or NAME:ARGUMENT."
@@ -170,7 +173,10 @@ class DecodingOptions(Settings):
             raise UsageError("`decoder=top5_grammar` needs an R-RNN. Use beam or sample.")
         if options.decoder == "diverse_beam" and options.beam_size % (options.groups or 1):
             raise UsageError(f"`groups` must divide `beam_size`, which is {options.beam_size}.")
-        options.word_ids(spec)
+        if changes.get("naming") and spec.backbone.name != "siglip":
+            raise UsageError(f"`naming` needs siglip's features. This model has {spec.backbone}.")
+        # Which words can be required is for the decoder to say, since it may have open nouns.
+        dataclasses.replace(options, require=()).word_ids(spec)
         return options
 
     @classmethod

@@ -1,13 +1,15 @@
 """Has a model read given captions of one photo: for their scores, or for a trace."""
 
+import itertools
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
 from tpgn_tf.data import order
 from tpgn_tf.data.dataset import MAX_WORDS, Photo
+from tpgn_tf.decoding.decoder import Decoder
 from tpgn_tf.errors import TpgnError
 from tpgn_tf.grammar.brackets import parse_tree
 from tpgn_tf.grammar.tree import Tree
@@ -16,53 +18,92 @@ from tpgn_tf.models.base import Captioner, Edit
 from tpgn_tf.models.examples import Examples
 from tpgn_tf.results import Caption, Score, Trace
 from tpgn_tf.text.tokenizer import tokenize
-from tpgn_tf.text.vocabulary import END
+from tpgn_tf.text.vocabulary import END, UNKNOWN
 
 Given = str | Caption
-_Read = tuple[tuple[str, ...], Tree | None]  # A caption's words, and for an R-RNN its tree.
 
 _BATCH_SIZE = 256
 
 
+class Reading(NamedTuple):
+    """A caption's `words`, and what the model reads for it: an open noun has a stand-in."""
+
+    words: tuple[str, ...]
+    own_words: tuple[str, ...]
+    tree: Tree | None
+    features: np.ndarray
+
+
 def scores(
-    model: Captioner, features: np.ndarray, captions: Sequence[Given], edit: Edit | None = None
+    model: Captioner,
+    features: np.ndarray,
+    captions: Sequence[Given],
+    edit: Edit | None = None,
+    decoder: Decoder | None = None,
 ) -> list[Score]:
     """Scores each caption against one photo's features, [width]."""
-    read, found = [_read(model, caption) for caption in captions], []
+    readings, found = [read(model, features, caption, decoder) for caption in captions], []
     if edit:
-        log_probs = [_edited_log_probs(model, features, words, edit) for words, _ in read]
+        log_probs = [_edited_log_probs(model, reading, edit) for reading in readings]
     else:
-        log_probs = _log_probs(model, features, read)
-    for caption, (words, _), own in zip(captions, read, log_probs, strict=True):
+        log_probs = _log_probs(model, readings)
+    for caption, (words, own_words, *_), own in zip(captions, readings, log_probs, strict=True):
         total = float(sum(values.sum() for values in own.values()))
         each = tuple(own["words"][: len(words)].tolist())
-        unknown = tuple(dict.fromkeys(word for word in words if word not in model.spec.vocabulary))
+        unknown = tuple(dict.fromkeys(w for w in own_words if w not in model.spec.vocabulary))
         found.append(Score(str(caption), total, words, each, unknown))
     return found
 
 
 def trace(
-    model: Captioner, features: np.ndarray, caption: Given, edit: Edit | None = None
+    model: Captioner,
+    features: np.ndarray,
+    caption: Given,
+    edit: Edit | None = None,
+    decoder: Decoder | None = None,
 ) -> Trace:
     """The values behind one caption. Those of the end token's step are left out."""
-    words, tree = _read(model, caption)
+    words, own_words, tree, features = reading = read(model, features, caption, decoder)
     if edit:
-        _, values = _read_edited(model, features, model.spec.vocabulary.encode(words), edit)
+        _, values = _read_edited(model, features, model.spec.vocabulary.encode(own_words), edit)
     else:
-        batch = _examples(model, features, [(words, tree)]).batch(np.arange(1))
+        batch = _examples(model, [reading]).batch(np.arange(1))
         values = model.trace(batch | {"words": batch["words"][:, : len(words)]})
     arrays = {name: np.array(value) for name, value in values.items()}
     nodes = tuple(node.label for node in tree.preorder()) if tree else ()
     return Trace(words, arrays, model.spec.vocabulary.tokens, nodes)
 
 
-def _log_probs(
-    model: Captioner, features: np.ndarray, read: Sequence[_Read]
-) -> list[dict[str, np.ndarray]]:
+def read(
+    model: Captioner, features: np.ndarray, caption: Given, decoder: Decoder | None = None
+) -> Reading:
+    """With the model's `decoder`, the caption may have its open nouns."""
+    words, tree = _parsed(model, caption)
+    if not decoder or not decoder.nouns:
+        return Reading(words, words, tree, features)
+    written = caption.words if isinstance(caption, Caption) else ()
+    tokens = written if " ".join(written) == " ".join(words) else decoder.joined(words)
+    ids = decoder.encode(tokens)
+    if max(ids) < (size := len(model.spec.vocabulary)):
+        return Reading(words, words, tree, features)
+    [own_ids], [features] = map(np.asarray, decoder.read([ids], features[None]))
+    pairs = zip(tokens, own_ids, strict=True)
+    own_words = tuple(token if i == UNKNOWN else decoder.tokens[i] for token, i in pairs)
+    if tree:  # A noun of several leaves is read at its last.
+        split = str.split if tokens is written else tokenize
+        sizes = (
+            len(split(token)) if i >= size else 1 for token, i in zip(tokens, ids, strict=True)
+        )
+        leaves = ([()] * (n - 1) + [(word,)] for n, word in zip(sizes, own_words, strict=True))
+        tree = tree.with_words(itertools.chain.from_iterable(leaves))
+    return Reading(tokens, own_words, tree, features)
+
+
+def _log_probs(model: Captioner, readings: Sequence[Reading]) -> list[dict[str, np.ndarray]]:
     """For each caption, those of its "words" and of any "rules"."""
-    examples = _examples(model, features, read)
-    found: list[dict[str, np.ndarray]] = [{} for _ in read]
-    for batch in order.by_length(examples.words.lengths, _BATCH_SIZE, np.arange(len(read))):
+    examples = _examples(model, readings)
+    found: list[dict[str, np.ndarray]] = [{} for _ in readings]
+    for batch in order.by_length(examples.words.lengths, _BATCH_SIZE, np.arange(len(found))):
         for kind, part in model.cross_entropy(examples.batch(batch)).items():
             values, rows = -part.values.numpy().astype(float), part.rows.numpy()
             for row, index in enumerate(batch):
@@ -70,11 +111,9 @@ def _log_probs(
     return found
 
 
-def _edited_log_probs(
-    model: Captioner, features: np.ndarray, words: Sequence[str], edit: Edit
-) -> dict[str, np.ndarray]:
-    ids = [*model.spec.vocabulary.encode(words), END]
-    log_probs, _ = _read_edited(model, features, ids, edit)
+def _edited_log_probs(model: Captioner, reading: Reading, edit: Edit) -> dict[str, np.ndarray]:
+    ids = [*model.spec.vocabulary.encode(reading.own_words), END]
+    log_probs, _ = _read_edited(model, reading.features, ids, edit)
     return {"words": log_probs[range(len(ids)), ids].astype(float)}
 
 
@@ -100,7 +139,7 @@ def _read_edited(
     return tf.nn.log_softmax(values["x"]).numpy(), values | {"x": tf.nn.softmax(values["x"])}
 
 
-def _read(model: Captioner, caption: Given) -> _Read:
+def _parsed(model: Captioner, caption: Given) -> tuple[tuple[str, ...], Tree | None]:
     if not isinstance(caption, str | Caption):
         raise TypeError(f"A caption is text or a Caption, not {type(caption).__name__}.")
     tree = None
@@ -123,6 +162,9 @@ def _read(model: Captioner, caption: Given) -> _Read:
     return words, tree
 
 
-def _examples(model: Captioner, features: np.ndarray, read: Sequence[_Read]) -> Examples:
-    tokens, trees = [" ".join(w) for w, _ in read], [str(t) if t else None for _, t in read]
-    return model.examples(features[None], [Photo("", "", None, "test", 0, tokens, tokens, trees)])
+def _examples(model: Captioner, readings: Sequence[Reading]) -> Examples:
+    photos = []
+    for row, (_, words, tree, _) in enumerate(readings):
+        tokens = [" ".join(words)]
+        photos.append(Photo("", "", None, "test", row, tokens, tokens, [tree and str(tree)]))
+    return model.examples(np.array([reading.features for reading in readings]), photos)

@@ -6,7 +6,6 @@ from pathlib import Path
 import numpy as np
 
 from tpgn_tf.data.dataset import Dataset, Photo
-from tpgn_tf.decoding.decoder import Decoder
 from tpgn_tf.decoding.options import DecodingOptions
 from tpgn_tf.errors import TpgnError
 from tpgn_tf.evaluation.likelihood import Likelihood
@@ -15,6 +14,7 @@ from tpgn_tf.io import progress
 from tpgn_tf.models import ensemble, storage
 from tpgn_tf.models.base import Captioner, SentenceModel
 from tpgn_tf.models.tpgn.autoencoder import SentenceAutoencoder
+from tpgn_tf.naming.decoder import open_decoder
 from tpgn_tf.vision.backbone import open_backbones
 from tpgn_tf.vision.backbone_spec import EXTERNAL
 from tpgn_tf.vision.extraction import extract
@@ -41,7 +41,7 @@ def run_model(
         return None, likelihood
     progress.say(f"Captioning {len(photos):,} photos with {name}.")
     chosen = DecodingOptions.for_model(model.spec, **options)
-    captions = Decoder(storage.as_captioner(model, name)).best(features, chosen)
+    captions = open_decoder(storage.as_captioner(model, name)).best(features, chosen)
     return [caption.text for caption in captions], likelihood
 
 

@@ -1,6 +1,7 @@
-"""How far to trust a caption: by how sure the model was, and how familiar the photo is."""
+"""How far to trust a caption: by how sure the model was, how familiar the photo, and its tags."""
 
 import dataclasses
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,6 +12,9 @@ _MOST_EXEMPLARS = 4096
 _COMPONENTS = 256
 _NEIGHBOURS = 10
 _PREFIX = "confidence/"
+# Set on the validation photos of docs/naming.md.
+_GAP_MEAN, _GAP_SPREAD, _GAP_LIMIT, _GAP_WEIGHT = 2.1, 1.6, 8.0, 0.4
+_NAMED_BIAS, _NAMED_WEIGHT = -2.1, 2.6
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -69,7 +73,7 @@ class Confidence:
     def __call__(self, features: Any, fluency: Any) -> tf.Tensor:
         """Maps features [photos, width] and fluency [photos, captions] to values from 0 to 1."""
         total = fluency * self.weights[0] + self.familiarity(features)[:, None] * self.weights[1]
-        return 0.5 * tf.math.erfc(-(total + self.bias) / 2**0.5)
+        return _phi(total + self.bias)
 
     def arrays(self) -> dict[str, np.ndarray]:
         return {_PREFIX + name: value for name, value in vars(self).items()}
@@ -79,3 +83,19 @@ class Confidence:
         if _PREFIX + "axes" not in arrays:
             return None
         return cls(*(arrays[_PREFIX + field.name] for field in dataclasses.fields(cls)))
+
+
+def with_gap(confidence: tf.Tensor, gap: tf.Tensor) -> tf.Tensor:
+    """Adds a third sign: by how much SigLIP's tags beat the caption's best noun, in nats."""
+    usual = tf.math.ndtri(tf.clip_by_value(confidence, 1e-7, 1 - 1e-7))
+    excess = (tf.minimum(gap, _GAP_LIMIT) - _GAP_MEAN) / _GAP_SPREAD
+    return _phi((usual - _GAP_WEIGHT * excess) / math.hypot(1, _GAP_WEIGHT))
+
+
+def from_gap(gap: tf.Tensor) -> tf.Tensor:
+    """For a caption written around a tag, whose forced words say nothing of the model's trust."""
+    return _phi(_NAMED_BIAS + _NAMED_WEIGHT * tf.exp(-gap))
+
+
+def _phi(x: Any) -> tf.Tensor:
+    return 0.5 * tf.math.erfc(-x / 2**0.5)

@@ -35,7 +35,7 @@ class TextTower(Tower):
     def __init__(self, local_copy: Path | None = None) -> None:
         with WEIGHTS.open(local_copy) as tensors:
             super().__init__(tensors, WEIGHTS.prefix)
-        self._tokenizer = _tokenizer(local_copy)
+        self._tokenizer = open_tokenizer(local_copy)
         ids = tf.TensorSpec([None, _LENGTH], tf.int32)
         self._compiled = tf.function(self.call, [ids], autograph=False)
 
@@ -53,7 +53,7 @@ class TextTower(Tower):
         return tf.math.l2_normalize(self._compiled(ids), 1).numpy()
 
 
-def _tokenizer(local_copy: Path | None) -> sentencepiece.SentencePieceProcessor:
+def open_tokenizer(local_copy: Path | None = None) -> sentencepiece.SentencePieceProcessor:
     if local_copy:
         path = (local_copy if local_copy.is_dir() else local_copy.parent) / _TOKENIZER_FILE
     else:
