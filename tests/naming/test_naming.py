@@ -132,7 +132,7 @@ def test_a_graph_writes_what_python_does_and_takes_nouns_for_each_photo():
 
     @tf.function(input_signature=[tf.TensorSpec([None, tiny.WIDTH])], autograph=False)
     def write(features):
-        name, banned = tf.constant([-1, -1, 5]), tf.constant([[-1], [2], [-1]])
+        name, banned = tf.constant([0, 0, *decoder.encode(["owl"])]), tf.constant([[-1], [2], [-1]])
         return decoder.write(features, options, name=name, banned=banned).words[:, 0]
 
     found = [[decoder.tokens[i] for i in row if i] for row in write([OTTER] * 3).numpy()]

@@ -93,7 +93,7 @@ class NamingDecoder(Decoder):
         """See `Decoder.write`.
 
         Args:
-          name: [photos]. The place in `nouns` of a noun that the caption must have, or -1.
+          name: [photos]. The place in `tokens` of a noun that the caption must have, or 0.
           banned: [photos, n]. The places of nouns that are not to be named, padded with -1.
         """
         plain = super().write(features, options, draws, processors, first)
@@ -103,9 +103,12 @@ class NamingDecoder(Decoder):
         scores = self.nouns.scores(cosines)
         plan = self._plan(plain, scores, self._preference_given(options, banned), options)
         steered = _is_steered([*self.processors(options), *processors], first, plan.token)
-        asked, is_asked = self._asked_for(options, name, plan.token)
+        asked = tf.zeros_like(plan.token) + self._required_token(options)[0]
+        if name is not None:
+            asked = tf.where(name != PAD, name, asked)
+        is_asked = asked != PAD
         plan = Plan(
-            tf.where(asked != PAD, tf.gather(lexicon.noun_of, asked), plan.noun),
+            tf.where(is_asked, tf.gather(lexicon.noun_of, asked), plan.noun),
             tf.where(is_asked | steered, asked, plan.token),
             plan.plain,
         )
@@ -120,7 +123,7 @@ class NamingDecoder(Decoder):
             pick = functools.partial(_by_photo, found)
             return tf.nest.map_structure(pick, written._replace(words=words), plain), found
 
-        any_named = tf.reduce_any(is_asked | (plan.token != PAD))
+        any_named = tf.reduce_any(plan.token != PAD)
         written, is_named = tf.cond(any_named, rewrite, lambda: (plain, tf.zeros_like(is_asked)))
         words = _packed(written.words)[0][:, :, : options.max_length]
         gap = self.nouns.gap(scores, lexicon.best_noun(scores, words))
@@ -156,16 +159,6 @@ class NamingDecoder(Decoder):
         words = self._grammar.processor(plan, features, cosines, penalty)
         guides = [Require(tf.pad(words.word, [[first, 0]])[:, None, None]), words]
         return [*guides, SimpleTrees(self._trees, words)] if self._trees else guides
-
-    def _asked_for(
-        self, options: DecodingOptions, name: Any, like: tf.Tensor
-    ) -> tuple[tf.Tensor, tf.Tensor]:
-        """[photos]. The token that the user asks for, and whether there is one."""
-        token = tf.zeros_like(like) + self._required_token(options)[0]
-        if name is None:
-            return token, token != PAD
-        own = tf.gather(self._lexicon.forms[:, 0], tf.maximum(name, 0))
-        return tf.where(name >= 0, own, token), (name >= 0) | (token != PAD)
 
     def _preference_given(self, options: DecodingOptions, banned: Any) -> Any:
         """What is added to each noun's score in the choice: -inf if it is not to be named."""
