@@ -146,7 +146,7 @@ def test_an_extra_cell_joins_its_caption_unless_it_may_stand_alone(read, capsys)
         ('{"image": "a.jpg", "text": 5}', "must be text"),
         ('{"a.jpg": "A dog", "a.jpg": "A pup"}', "'a.jpg' is repeated"),
         ("[" * 5000, "nested too deeply"),
-        ('{"images": [], "annotations": [{"image_id": 4, "caption": "A"}]}', "has the id 4"),
+        (as_coco(PHOTOS).replace('"image_id": 8', '"image_id": 4'), "has the id 4"),
         (
             '{"images": [{"id": 4}], "annotations": [{"image_id": 4, "bbox": []}]}',
             "no column holds",

@@ -33,7 +33,7 @@ class Columns:
 
     def __init__(self, table: Table) -> None:
         self.table, self._rows = table, [row for _, row in table.rows]
-        self._sample = _spread(self._rows)
+        self._sample = self._rows[:: len(self._rows) // _SAMPLE + 1]
         filled: dict[str, list[Any]] = collections.defaultdict(list)
         for row in self._rows:
             for heading, cell in row.items():
@@ -42,7 +42,7 @@ class Columns:
                     values.append(cell)
             if len(filled) > _MAX_COLUMNS:
                 raise TpgnError(f"{table.path}: has over {_MAX_COLUMNS} columns. Keep only a few.")
-        self.filled = {heading: _spread(values) for heading, values in filled.items()}
+        self.filled = {h: values[:: len(values) // _SAMPLE + 1] for h, values in filled.items()}
         self._words = {heading: self._usual_words(heading) for heading in self.filled}
 
     def find(self, given: str) -> list[str]:
@@ -155,9 +155,9 @@ class Columns:
             fitting = [heading for heading in short if self._mostly(heading, cells.is_key)][:1]
         if not fitting and needed:
             raise self.undecided("no column names the photos", "photo_column")
-        fitting.sort(key=lambda h: (rank(h), -sum(len(str(cell)) for cell in self.filled[h])))
         if not fitting:
             return []
+        fitting.sort(key=lambda h: (rank(h), -sum(len(str(cell)) for cell in self.filled[h])))
         first, *rivals = fitting
         partners = [h for h in dict.fromkeys(rivals + files) if self._apart(first, h)]
         for rival in (heading for heading in rivals if heading not in partners):
@@ -350,10 +350,6 @@ def _matches(cell: Any, reading: Reading) -> Sequence[object]:
 def _below(folder: Any, name: str) -> str:
     above = cells.name(folder).rstrip("/\\")
     return f"{above}/{name}" if above else name
-
-
-def _spread(values: list[Any]) -> list[Any]:
-    return values[:: len(values) // _SAMPLE + 1]
 
 
 def _shown(names: Sequence[str]) -> str:

@@ -59,9 +59,8 @@ def read(folder: Path, paths: Sequence[Path], options: ReadingOptions) -> Table:
     pairs = pair(photos, paths)
     paired = {path for found in pairs.values() for path in found}
     rest = [path for path in paths if _is_sidecar(path) and not (path in paired or is_note(path))]
-    if photos or any(path.suffix.lower() != ".json" for path in rest):
-        absent = [_photo(path) for path in rest if path.suffix.lower() != ".json"]
-    else:
+    absent = [_photo(path) for path in rest if path.suffix.lower() != ".json"]
+    if not photos and not absent:
         absent = list(map(_photo, rest))
     if not paired and (photos or not absent):
         raise TpgnError(

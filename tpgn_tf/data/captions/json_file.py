@@ -84,7 +84,7 @@ def _rows(value: Any, path: Path, outer: bool = False) -> Iterator[Cells]:
     elif any(map(cells.is_photo, itertools.islice(value, _PEEK))):
         yield from _mapping(value, path)
     elif parts := _collections(value, outer):
-        yield from _joined(value, parts, path) or _parts(value, parts, path, outer)
+        yield from _joined(parts, path) or _parts(value, parts, path, outer)
     elif _is_record(value, outer):
         yield _flat(value)
     else:
@@ -139,10 +139,8 @@ def _parts(value: Cells, parts: Cells, path: Path, outer: bool) -> Iterator[Cell
             yield shared | row if shared else row
 
 
-def _joined(value: Cells, parts: Cells, path: Path) -> list[Cells]:
+def _joined(parts: Cells, path: Path) -> list[Cells]:
     """COCO's form: a list of photos, and a list of annotations that refer to their ids."""
-    if len(parts) == 1 and value.get("images") == []:
-        parts = {"images": [], **parts}
     if len(parts) != 2 or not all(isinstance(part, list) for part in parts.values()):
         return []
     above, below = sorted(parts, key=lambda key: not headings.says_photo(key))

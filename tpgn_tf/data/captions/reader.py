@@ -49,7 +49,8 @@ def read_sentences(path: Path, encoding: str = "") -> list[CaptionedPhoto]:
     if path.is_dir():
         return read_captions_with_blanks([path], reading)
     text = _text(path, encoding, "text")
-    if _names_photos(text) or text_files.suffix(path) in (".csv", ".tsv"):
+    is_table = json_file.fits(text) or cvat.fits(text) or delimited.names_photos(text)
+    if is_table or text_files.suffix(path) in (".csv", ".tsv"):
         return photos_in([Columns(_table(text, path, reading))], reading, need_photos=False)
     entries = [CaptionedPhoto("", "", None, [line]) for line in split_lines(text) if line.strip()]
     _clean(entries, path)
@@ -136,10 +137,6 @@ def _text(path: Path, encoding: str, argument: str = "captions") -> str:
     if not path.is_file():
         raise TpgnError(f"{path}: no such file. Point `{argument}` at a file of captions.")
     return _NOT_CONTENT.sub("", text_files.read_text(path, encoding))
-
-
-def _names_photos(text: str) -> bool:
-    return json_file.fits(text) or cvat.fits(text) or delimited.names_photos(text)
 
 
 def _table(text: str, path: Path, reading: Reading) -> Table:
