@@ -3,6 +3,7 @@ import shutil
 
 import hypothesis
 import hypothesis.strategies as st
+import numpy as np
 import pytest
 from PIL import Image
 
@@ -187,6 +188,19 @@ def test_a_photo_that_its_tags_give_away_is_dropped(tmp_path):
     assert dropped(1, tags_of=[7, 8]) == {0}  # A colour alone singles out no scene.
     with pytest.raises(TpgnError, match="`tags` needs a `model` that has tags"):
         dropped(5)
+
+
+def test_of_the_bundled_models_only_one_on_siglip_attacks_with_tags(tmp_path, monkeypatch):
+    def random_features(pool, photos, model, title):
+        shape = len(photos), model.keras_model.spec.feature_width
+        return np.random.default_rng(0).normal(size=shape).astype(np.float32)
+
+    monkeypatch.setattr(attackers, "features", random_features)
+    models = attackers.load_models(["flickr8k_tpgn", "coco_tpgn_siglip"], None)
+    found = attackers.from_models(scenes.pool_in_memory(tmp_path), [3], models)
+    names = ["flickr8k_tpgn", "coco_tpgn_siglip", "coco_tpgn_siglip, best 5 tags"]
+    assert [each.name for each in found] == names and all(each.answers[3] for each in found)
+    assert found[2].answers[3].count(", ") == 4 and found[0].digest != found[1].digest
 
 
 def test_a_misspelt_exclusion_is_an_error(tmp_path):

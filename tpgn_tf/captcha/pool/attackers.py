@@ -154,6 +154,6 @@ def _digest(model: str) -> str:
 def _has_tags(model: "Pipeline") -> bool:
     try:
         model.tags(np.ones(model.keras_model.spec.feature_width, np.float32), 1)
-    except (TpgnError, AttributeError):
+    except TpgnError:
         return False
     return True

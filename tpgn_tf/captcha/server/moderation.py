@@ -63,7 +63,9 @@ def erase(pool: Pool, store: Store, chosen: Callable[[str, str], bool]) -> int:
     Returns:
       How many were erased.
     """
-    erased, kept, count = collections.defaultdict(set), collections.defaultdict(set), 0
+    erased: dict[str, set[str]] = collections.defaultdict(set)
+    kept: dict[str, set[str]] = collections.defaultdict(set)
+    count = 0
     for event in map(ledger.parse, store.since(ledger.KEY, 0)):
         if event["kind"] == "described":
             goes = chosen(event["client"], event["text"])
