@@ -14,7 +14,7 @@ import hashlib
 import itertools
 import json
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -30,7 +30,16 @@ from tpgn_tf.models.config import MAX_BEAM_SIZE
 from tpgn_tf.vision.photo_reader import find_photos, has_extension
 from tpgn_tf.writers import caption_files
 from tpgn_tf.writers.output import Output, Unsaved
-from tpgn_tf.writers.rows import COLUMNS, Row, Source, captions_of, options_text, rows_of
+from tpgn_tf.writers.rows import (
+    COLUMNS,
+    Row,
+    Source,
+    Tags,
+    captions_of,
+    options_text,
+    rows_of,
+    tags_text,
+)
 from tpgn_tf.writers.sidecars import Sidecars
 
 if TYPE_CHECKING:
@@ -42,8 +51,12 @@ _BACKBONE_PATH = flags.backbone_path()
 flags.precision()
 _DECODING = flags.decoding()
 _N_BEST = flags.DEFINE_integer("n_best", 1, "Captions for each photo.", 1, MAX_BEAM_SIZE)
+_TAGS = flags.DEFINE_integer(
+    "tags", 0, "Also give this many nouns for each photo, best first.", 0, 100
+)
+_WORDS = flags.words()
 _JSON = flags.json_output(
-    "one object a line, with image, caption, log_prob, confidence, any tree, model and options"
+    "one object a line: image, caption, log_prob, confidence, any tree and tags, model and options"
 )
 _MIN_CONFIDENCE = flags.DEFINE_float(
     "min_confidence", 0, "Withhold the captions whose confidence is lower.", 0, 1
@@ -82,6 +95,7 @@ _SENT_TO_A_SERVER = ("pattern", "like", "ban", "require")
 class _Result(NamedTuple):
     captions: list[Caption] | TpgnError
     features: Any = None
+    tags: Tags = ()
 
 
 def main(arguments: list[str]) -> None:
@@ -127,7 +141,7 @@ def _caption(
             rows, features = done[image], next(features_of_unseen) if image in unseen else None
             kept = captions_of(rows)
         else:
-            captions, features = next(results)
+            captions, features, tags = next(results)
             if isinstance(captions, TpgnError):
                 cause = str(captions).removeprefix(f"{image}: ")
                 progress.error(f"{image}: {cause}")
@@ -136,7 +150,7 @@ def _caption(
                 continue
             if _TREE.present and not captions[0].tree:
                 raise flags.Error("--tree is for an R-RNN, and this model writes no trees")
-            rows = rows_of(image, captions, captioner.source, _MIN_CONFIDENCE.value)
+            rows = rows_of(image, captions, captioner.source, _MIN_CONFIDENCE.value, tags)
             kept = [each for each in captions if each.confidence >= _MIN_CONFIDENCE.value]
             if output:
                 output.add(image, rows)
@@ -158,11 +172,10 @@ class _Model:
     def __init__(self, features: dict[str, Any], photos: int) -> None:
         self._features, self._long_job = features, photos >= _MANY_PHOTOS
         self._options = flags.given(_DECODING)
-        weights = hashlib.sha256()
-        for name in _MODEL.value:
-            weights.update(saved_models.locate(name).read_bytes())
         model = "+".join(map(saved_models.name_of, _MODEL.value))
-        self.source = _source(model, weights=weights.hexdigest()[:8])
+        weights = _digest(map(saved_models.locate, _MODEL.value))
+        words = _digest([Path(_WORDS.value)]) if _WORDS.value else ""
+        self.source = _source(model, weights=weights, words=words)
 
     @functools.cached_property
     def _pipeline(self) -> "Pipeline":
@@ -188,7 +201,9 @@ class _Model:
     def results(self, images: Sequence[str]) -> Iterator[_Result]:
         features, again = itertools.tee(self.features(images))
         captions = self._pipeline.stream_captions(again, _N_BEST.value, **self._options)
-        yield from map(_Result, captions, features)
+        for made, vector in zip(captions, features, strict=True):
+            tagged = _TAGS.value and not isinstance(made, TpgnError)
+            yield _Result(made, vector, self._pipeline.tags(vector, _TAGS.value) if tagged else ())
 
     def steps(self, features: Any, caption: Caption) -> list[dict[str, Any]]:
         """A photo that has gone has none, and nor has a correction that the model cannot read."""
@@ -225,9 +240,13 @@ class _Server:
         return None
 
 
+def _digest(paths: Iterable[Path]) -> str:
+    return hashlib.sha256(b"".join(path.read_bytes() for path in paths)).hexdigest()[:8]
+
+
 def _source(model: str, **identity: str) -> Source:
     """A flag that is given its default counts as not given."""
-    given = flags.given([*_DECODING, "n_best", "min_confidence"])
+    given = flags.given([*_DECODING, "n_best", "min_confidence", "tags"])
     chosen = {n: v for n, v in given.items() if n in FROM_MODEL or v != flags.FLAGS[n].default}
     return Source(model, options_text(chosen | {n: v for n, v in identity.items() if v}))
 
@@ -236,11 +255,14 @@ def _check_flags(arguments: list[str]) -> None:
     if bool(arguments) == bool(_FEATURES.value):
         raise flags.Error("Name photos or folders to caption, or else give --features")
     if _FEATURES.value:
-        flags.refuse(["server", "sidecars", "backbone_path", "precision"], "is not for --features")
+        flags.refuse(["server", "sidecars", "precision"], "is not for --features")
+        if not _WORDS.value:  # Their vectors come from the backbone.
+            flags.refuse(["backbone_path"], "is not for --features")
     if _SERVER.value:
         fixed = [name for name in _DECODING if name not in _SENT_TO_A_SERVER]
-        fixed += ["n_best", "model", "import", "backbone_path", "precision"]
+        fixed += ["n_best", "model", "words", "import", "backbone_path", "precision"]
         flags.refuse(fixed, "is fixed by the export; leave it out with --server")
+        flags.refuse(["tags"], "is not for --server")
     else:
         flags.refuse(["timeout", "retries"], "is for --server")
     if _JSON.value:
@@ -314,13 +336,18 @@ def _print(image: str, rows: list[Row], captions: list[Caption]) -> None:
             shown = {c: row.get(c, "") for c in COLUMNS if c == "caption" or row.get(c, "") != ""}
             print(json.dumps(shown), flush=True)
         return
+    name, tags = progress.printable(image), progress.printable(tags_text(rows[0]))
+    if tags and not captions:
+        print(name, "", tags, sep="\t", flush=True)
     for caption in captions:
-        line = f"{progress.printable(image)}\t{progress.printable(caption.text)}"
+        cells = [name, progress.printable(caption.text)]
+        if caption.tree and _TREE.value == "brackets":
+            cells.append(caption.tree)
+        if tags:
+            cells.append(tags)
+        print(*cells, sep="\t", flush=True)
         if caption.tree and _TREE.value == "draw":
-            line += f"\n{draw_text(parse_tree(caption.tree))}\n"
-        elif caption.tree and _TREE.value == "brackets":
-            line += f"\t{caption.tree}"
-        print(line, flush=True)
+            print(draw_text(parse_tree(caption.tree)), end="\n\n", flush=True)
 
 
 if __name__ == "__main__":

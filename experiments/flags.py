@@ -76,11 +76,20 @@ def ensemble() -> FlagHolder[list[str]]:
 
 
 def captioner(names: FlagHolder[list[str]], weights: FlagHolder[str | None]) -> "Pipeline":
-    """Opens the models that these flags name, which must caption photos."""
+    """Opens the models that these flags name, which must caption photos.
+
+    The command also has the flags of `precision` and `words`.
+    """
     runtime.start_tensorflow()
     from tpgn_tf.api.pipeline import open_captioner
 
-    return open_captioner(names.value, weights.value, FLAGS.precision)
+    return open_captioner(names.value, weights.value, FLAGS.precision, FLAGS.words)
+
+
+def words() -> FlagHolder[str | None]:
+    return DEFINE_string(
+        "words", None, "A file of your own nouns, one on each line, to use beside the bundled ones."
+    )
 
 
 def models(purpose: str) -> FlagHolder[list[str]]:

@@ -19,6 +19,7 @@ from tpgn_tf.io import files, progress
 _MODEL = flags.ensemble()
 _BACKBONE_PATH = flags.backbone_path()
 flags.precision()
+flags.words()
 _CAPTIONS = flags.captions()
 _IMAGES = flags.images()
 _JSON = flags.json_output(

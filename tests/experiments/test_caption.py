@@ -6,6 +6,7 @@ import subprocess
 import sys
 import threading
 
+import numpy as np
 import pytest
 from PIL import Image
 
@@ -109,3 +110,19 @@ def test_a_page_is_continued_only_if_it_is_our_own_and_unedited(tpgn, server, tm
     assert "has captions by" in caption("--min_confidence=0.5", "a.png", status=1)
     page.write_text(page.read_text().replace("photo 1", "Rex"))
     assert "give --overwrite" in caption("a.png", status=2)
+
+
+def test_the_default_models_tags_reach_every_output(tpgn, tmp_path):
+    from tests.naming.test_naming import photo_of
+
+    np.savez(tmp_path / "new.npz", **{"zoo/1": photo_of("zebra")})
+    flags = ["--features=new.npz", "--tags=2", "--output=all.csv", "--html=all.html"]
+    _, caption, tags = tpgn("caption", *flags, cwd=tmp_path).stdout.rstrip().split("\t")
+    [row] = Table(tmp_path / "all.csv").rows
+    assert (row["image"], row["caption"], row["model"]) == ("zoo/1", caption, "coco_tpgn_siglip")
+    assert tags.startswith("zebra ") and len(row["tags"]) == 2 and row["tags"][0][0] == "zebra"
+    assert f"Tags: {tags}" in (tmp_path / "all.html").read_text()
+
+    (tmp_path / "words.txt").write_text("okapi")
+    refusal = tpgn("caption", *flags, "--words=words.txt", status=1, cwd=tmp_path).stderr
+    assert "has captions by coco_tpgn_siglip (tags=2 weights=" in refusal and " words=" in refusal

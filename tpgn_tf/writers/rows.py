@@ -86,9 +86,9 @@ def captions_of(rows: Sequence[Row]) -> list[Caption]:
 
 
 def tags_text(row: Row) -> str:
-    """`panda 0.12, bear 0.08`. Tags that a person has rewritten stay as they are."""
+    """`panda 0.812, bear 0.064`. Tags that a person has rewritten stay as they are."""
     try:
-        return ", ".join(f"{word} {score:.2f}" for word, score in row.get("tags") or ())
+        return ", ".join(f"{word} {score:.3f}" for word, score in row.get("tags") or ())
     except (TypeError, ValueError):
         return str(row["tags"])
 
