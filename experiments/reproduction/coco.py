@@ -62,7 +62,7 @@ def runs(records: Records) -> Iterator[Run]:
     yield Run("rrnn_top5", rrnn, "rrnn", options=TOP5)
     yield Run("rrnn_dropout", f"{rrnn} {_MORE_DROPOUT}", "rrnn_dropout", minutes=4)
     for name in _BUNDLED:
-        yield Run(name, "", name, options={})  # As users get them.
+        yield Run(name, "", name, options={})  # With their defaults, as users get them.
     yield Run("rrnn_decoders", "", "coco_rrnn_siglip", study="decoders")
     yield Run("coco_autoencoder", "", "coco_autoencoder")
     if tpgn and paper:

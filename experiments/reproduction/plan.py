@@ -8,8 +8,8 @@ from typing import Any, Protocol
 from tpgn_tf.errors import UsageError
 
 SEEDS = (0, 1, 2)
-# The papers' searches have no rule against repeats.
-PLAIN = {"allow_repeats": True}
+# The papers' searches have no rule against repeats, and no open naming.
+PLAIN = {"allow_repeats": True, "naming": False}
 TOP5 = PLAIN | {"decoder": "top5_grammar"}
 
 Records = Mapping[str, Any]

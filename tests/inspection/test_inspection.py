@@ -13,12 +13,15 @@ from tensorboard.plugins.projector.projector_plugin import ProjectorPlugin
 from werkzeug.test import Client
 
 from tests import equations, tiny
-from tpgn_tf import TpgnError
+from tests.naming import tiny_nouns
+from tpgn_tf import Caption, TpgnError
 from tpgn_tf.decoding.decoder import Decoder
 from tpgn_tf.decoding.options import DecodingOptions
+from tpgn_tf.evaluation import given_captions
 from tpgn_tf.inspection import clusters, probes, study, vectors
 from tpgn_tf.inspection.training_log import log_roles
 from tpgn_tf.inspection.words import Words
+from tpgn_tf.inspection.writing import Writing
 from tpgn_tf.models import storage
 from tpgn_tf.text.tagger import TAGS
 from tpgn_tf.text.vocabulary import END, Vocabulary
@@ -169,3 +172,14 @@ def test_another_architecture_is_refused(data, trained, tmp_path):
         study.inspect(trained("cnn_lstm"), None, data, "val", tmp_path, 0)
     with pytest.raises(TpgnError, match="no unbinding vectors"):
         study.intervene(trained("rnn"), data, "val", 0)
+
+
+def test_an_open_noun_is_shown_with_the_probability_of_its_stand_in():
+    model, [features] = tiny.model("cnn_lstm"), tiny.features(1)
+    decoder, caption = tiny_nouns.decoder(model), Caption("a otter runs", 0, ("a", "otter", "runs"))
+    [score] = given_captions.scores(model, features, [caption], decoder=decoder)
+    steps = Writing(model, decoder).steps(features, caption)
+    assert [step["word"] for step in steps] == list(caption.words) and not score.unknown
+    assert_allclose(
+        [step["probability"] for step in steps], np.exp(score.word_log_probs), rtol=1e-4
+    )

@@ -27,16 +27,21 @@ _NAMES = {END: "(the end)", UNKNOWN: "(a rare word)"}
 
 
 class Writing:
-    """Describes the steps of one model's captions."""
+    """Describes the steps of one model's captions.
 
-    def __init__(self, model: Captioner) -> None:
-        self._model = model
+    Args:
+      decoder: The one that wrote them. An open noun then has the probability of its stand-in.
+    """
+
+    def __init__(self, model: Captioner, decoder: Decoder | None = None) -> None:
+        self._model, self._decoder = model, decoder
 
     def steps(self, features: np.ndarray, caption: Caption) -> list[dict[str, Any]]:
         """Each has "word", "probability" and "runners_up"; from a TPGN, "role" and "sentence"."""
-        trace, steps = given_captions.trace(self._model, features, caption), []
-        for word, chances in zip(trace.words, trace.x, strict=True):
-            [own] = self._model.spec.vocabulary.encode([word])
+        reading = given_captions.read(self._model, features, caption, self._decoder)
+        trace = given_captions.trace(self._model, features, caption, decoder=self._decoder)
+        ids, steps = self._model.spec.vocabulary.encode(reading.own_words), []
+        for word, own, chances in zip(trace.words, ids, trace.x, strict=True):
             others = [i for i in np.argsort(-chances)[: _RUNNERS_UP + 1] if i != own][:_RUNNERS_UP]
             runners_up = [(_NAMES.get(i, trace.vocabulary[i]), chances[i]) for i in others]
             steps.append({"word": word, "probability": chances[own], "runners_up": runners_up})
