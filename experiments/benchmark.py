@@ -11,6 +11,7 @@ BENCHMARKS = {
     "captcha_load": "The CAPTCHA's server under load",
     "fine_tuning": "What the fine_tune preset learns, and what it keeps",
     "confidence": "How well a model's confidence sorts its captions",
+    "naming": "How often captions name a photo's thing, and the cost in CIDEr",
 }
 
 

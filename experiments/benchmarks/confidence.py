@@ -1,13 +1,12 @@
 """Measures how well a model's confidence sorts its captions, and whether it knows a non-photo.
 
-    python -m tpgn_tf.experiments.benchmarks.confidence MODEL DATA_DIR
+    tpgn benchmark confidence [--model=M] --data_dir=DIR [--split=test]
 
-It uses the test split, and draws its own charts, pages of text, noise and blank frames.
+It draws its own charts, pages of text, noise and blank frames.
 """
 
 import io
 import json
-import sys
 import textwrap
 from pathlib import Path
 
@@ -18,6 +17,11 @@ from PIL import Image, ImageDraw, ImageFont
 import tpgn_tf
 from tpgn_tf.data.dataset import Dataset
 from tpgn_tf.evaluation.cider import CiderD, scored_tokens
+from tpgn_tf.experiments import command, flags
+
+_MODEL = flags.model()
+_DATA_DIR = flags.data_dir()
+_SPLIT = flags.split("test")
 
 
 def chart(kind: str) -> Image.Image:
@@ -37,8 +41,8 @@ def page(text: str, ink: str, paper: str, size: int) -> Image.Image:
 
 
 def non_photos() -> dict[str, Image.Image]:
-    random, source = np.random.default_rng(0), Path(__file__).read_text()
-    prose = textwrap.fill((Path(__file__).parents[1] / "LICENSE").read_text()[:3000], 140)
+    random, source = np.random.default_rng(0), Path(__file__).read_text("utf-8")
+    prose = textwrap.fill(" ".join([__doc__] * 12), 140)
     return {
         **{f"{kind} chart": chart(kind) for kind in ("bar", "plot", "scatter", "pie")},
         "page of prose": page(prose, "black", "white", 16),
@@ -53,12 +57,15 @@ def non_photos() -> dict[str, Image.Image]:
     }
 
 
-def main(name: str, data_dir: str) -> None:
-    model, dataset = tpgn_tf.load(name), Dataset.open(Path(data_dir))
-    photos = dataset.split("test")
+def main(_: list[str]) -> None:
+    command.need(_DATA_DIR)
+    dataset, model = Dataset.open(Path(_DATA_DIR.value)), tpgn_tf.load(_MODEL.value)
+    model.keras_model.spec.require_features_of(dataset, _MODEL.value)
+    photos = dataset.split(_SPLIT.value)
     captions = [best for [best] in model.caption_features(dataset.features_of(photos))]
     cider = CiderD.of_tokenized([photo.tokens for photo in photos])
-    scores = np.array([cider.score(i, scored_tokens(c.words)) for i, c in enumerate(captions)])
+    words = (" ".join(caption.words).split() for caption in captions)
+    scores = np.array([cider.score(i, scored_tokens(each)) for i, each in enumerate(words)])
     confidences = np.array([caption.confidence for caption in captions])
     thirds = [float(scores[third].mean()) for third in np.array_split(confidences.argsort(), 3)]
     print(json.dumps({"cider_by_third": thirds, "ratio": thirds[2] / thirds[0]}))
@@ -69,4 +76,4 @@ def main(name: str, data_dir: str) -> None:
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    command.run(main)

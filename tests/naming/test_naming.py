@@ -14,11 +14,13 @@ from tests.naming import tiny_nouns
 from tpgn_tf import TpgnError
 from tpgn_tf.api.pipeline import Pipeline
 from tpgn_tf.decoding.options import DecodingOptions
+from tpgn_tf.experiments.benchmarks.naming import names_it
 from tpgn_tf.grammar.brackets import parse_tree
 from tpgn_tf.naming import kinds
 from tpgn_tf.naming import nouns as nouns_module
 from tpgn_tf.naming.decoder import NamingDecoder
 from tpgn_tf.naming.nouns import Nouns
+from tpgn_tf.naming.text_vectors import noun_vectors
 
 import tensorflow as tf  # isort: skip
 
@@ -183,3 +185,26 @@ def test_a_model_on_other_features_refuses_tags_words_and_naming():
         Pipeline("tiny", model).tags(DOG)
     with pytest.raises(TpgnError, match="`naming` needs siglip"):
         Pipeline("tiny", model).caption(DOG, naming=True)
+
+
+def test_the_text_tower_is_loaded_only_for_nouns_that_are_not_cached(tmp_path, monkeypatch):
+    class Tower:
+        def __init__(self, backbone_path):
+            asked.append([])
+
+        def vectors(self, texts):
+            asked[-1] += texts
+            return np.float32([[len(text)] for text in texts])
+
+    asked = []
+    monkeypatch.setattr("huggingface_hub.constants.HF_ASSETS_CACHE", str(tmp_path))
+    monkeypatch.setattr("tpgn_tf.vision.siglip_text.TextTower", Tower)
+    for nouns in (["emu", "../kea"], ["../kea", "quokka"], ["quokka", "emu"]):
+        assert noun_vectors(nouns).tolist() == [[len(f"a photo of a {noun}")] for noun in nouns]
+    assert asked == [["a photo of a emu", "a photo of a ../kea"], ["a photo of a quokka"]]
+
+
+def test_the_benchmark_counts_whole_names_and_their_plurals():
+    for text in ("two chainsaws", "a Chain-Saw", "some puppies"):
+        assert names_it(text, "chain saw,puppy")
+    assert not names_it("a chain on a seesaw", "chain saw,saw")

@@ -14,7 +14,7 @@ _NEIGHBOURS = 10
 _PREFIX = "confidence/"
 # Set on the validation photos of docs/naming.md.
 _GAP_MEAN, _GAP_SPREAD, _GAP_LIMIT, _GAP_WEIGHT = 2.1, 1.6, 8.0, 0.4
-_NAMED_BIAS, _NAMED_WEIGHT = -2.1, 2.6
+_SHARE_WEIGHT, _PLAIN_WEIGHT, _REWRITTEN_BIAS = 2.6, 0.35, -1.6
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -87,14 +87,18 @@ class Confidence:
 
 def with_gap(confidence: tf.Tensor, gap: tf.Tensor) -> tf.Tensor:
     """Adds a third sign: by how much SigLIP's tags beat the caption's best noun, in nats."""
-    usual = tf.math.ndtri(tf.clip_by_value(confidence, 1e-7, 1 - 1e-7))
     excess = (tf.minimum(gap, _GAP_LIMIT) - _GAP_MEAN) / _GAP_SPREAD
-    return _phi((usual - _GAP_WEIGHT * excess) / math.hypot(1, _GAP_WEIGHT))
+    return _phi((_probit(confidence) - _GAP_WEIGHT * excess) / math.hypot(1, _GAP_WEIGHT))
 
 
-def from_gap(gap: tf.Tensor) -> tf.Tensor:
-    """For a caption written around a tag, whose forced words say nothing of the model's trust."""
-    return _phi(_NAMED_BIAS + _NAMED_WEIGHT * tf.exp(-gap))
+def of_rewritten(plain_confidence: tf.Tensor, gap: tf.Tensor) -> tf.Tensor:
+    """A caption that was written around a tag is mostly as sure as that tag, exp(-gap)."""
+    familiar = _PLAIN_WEIGHT * _probit(plain_confidence)
+    return _phi(_SHARE_WEIGHT * tf.exp(-gap) + familiar + _REWRITTEN_BIAS)
+
+
+def _probit(confidence: tf.Tensor) -> tf.Tensor:
+    return tf.math.ndtri(tf.clip_by_value(confidence, 1e-7, 1 - 1e-7))
 
 
 def _phi(x: Any) -> tf.Tensor:

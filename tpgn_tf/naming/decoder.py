@@ -16,7 +16,7 @@ from tpgn_tf.decoding.processors import Prefix, Require
 from tpgn_tf.decoding.search import NEVER
 from tpgn_tf.errors import UsageError
 from tpgn_tf.models.base import FORBIDDEN, Captioner
-from tpgn_tf.models.confidence import from_gap, with_gap
+from tpgn_tf.models.confidence import of_rewritten, with_gap
 from tpgn_tf.naming import kinds
 from tpgn_tf.naming.lexicon import Lexicon
 from tpgn_tf.naming.nouns import Nouns, Words
@@ -30,6 +30,7 @@ from tpgn_tf.vision.siglip import WIDTH
 # A noun is named if its score beats the plain caption's best by this margin. The margin is wider
 # for a caption of full confidence, and narrower for a noun with all of the tags' softmax.
 MARGIN, PER_CONFIDENCE, PER_SHARE = 0.03, 0.08, -0.02
+MIN_SHARE = 0.1  # Below it, the best noun is a guess.
 SCENE_COST = 0.02  # A thing in a scene is named before the scene.
 
 
@@ -130,7 +131,8 @@ class NamingDecoder(Decoder):
         judged = tf.where(
             lexicon.can_judge(words), with_gap(plain.confidence, gap), plain.confidence
         )
-        return written._replace(confidence=tf.where(is_named[:, None], from_gap(gap), judged))
+        rewritten = of_rewritten(plain.confidence[:, :1], gap)
+        return written._replace(confidence=tf.where(is_named[:, None], rewritten, judged))
 
     def _plan(
         self, plain: Written, scores: tf.Tensor, preference: Any, options: DecodingOptions
@@ -139,10 +141,10 @@ class NamingDecoder(Decoder):
         lexicon, words = self._lexicon, _packed(plain.words)[0][:, 0, : options.max_length]
         best, noun = (values[:, 0] for values in tf.math.top_k(scores + preference))
         score = tf.gather(scores, noun, batch_dims=1)
-        margin = MARGIN + PER_CONFIDENCE * plain.confidence[:, 0]
-        margin += PER_SHARE * tf.gather(self.nouns.shares(scores), noun, batch_dims=1)
+        share = tf.gather(self.nouns.shares(scores), noun, batch_dims=1)
+        margin = MARGIN + PER_CONFIDENCE * plain.confidence[:, 0] + PER_SHARE * share
         wins = score - lexicon.best_noun(scores, words[:, None])[:, 0] > margin
-        wins &= tf.math.is_finite(best) & lexicon.can_judge(words)
+        wins &= tf.math.is_finite(best) & (share > MIN_SHARE) & lexicon.can_judge(words)
         has = tf.reduce_any(words[:, :, None] == tf.range(len(lexicon.vocabulary)), 1)
         # "two giraffes" counts the things, and "two men" does not.
         several = tf.reduce_any(tf.gather(lexicon.mask(kinds.NUMBERS), words[:, :2]), 1)

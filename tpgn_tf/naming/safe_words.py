@@ -4,6 +4,7 @@ The model has never seen the thing, so left alone it would furnish the sentence 
 still chooses every word, but from a small grammar: the thing, up to two people and one setting.
 """
 
+import re
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,6 +21,7 @@ from tpgn_tf.text.vocabulary import PAD
 UNSAFE = -100.0  # Not forbidden, so that what the user asks for, or a tree needs, is still written.
 SUPPORTED = 0.035  # The cosine above the usual that a setting needs.
 PLAIN_CAPTION = 0.015  # What it counts for, that the plain caption has the word too.
+PERSON_SUPPORTED = 0.005  # A person must be in the plain caption too.
 CLEAR_COLOUR = 0.015  # The cosine by which the best colour must beat the next.
 NATS_PER_COSINE = 50.0  # What a setting pays for having less support than the best.
 EXPLAINED = 0.5  # How much of a word's support its likeness to the thing takes away.
@@ -92,6 +94,8 @@ class Grammar:
         entries = lexicon.nouns.entries
         self.kind_of = np.array([places.get(n.kind, places["object"]) for n in entries], np.int32)
         self.is_counted = np.array([noun.use == "count" for noun in entries])
+        colour = re.compile(kinds.COLOURS.replace(" ", "|"))  # No "red red panda".
+        self.has_colour = np.array([bool(colour.match(noun.text)) for noun in entries])
 
     def processor(self, plan: Plan, features: Any, cosines: tf.Tensor, penalty: Any) -> "SafeWords":
         lexicon, mask = self.lexicon, self.lexicon.mask
@@ -99,7 +103,7 @@ class Grammar:
         is_one = tf.gather(self.is_counted, plan.noun)
         is_one &= plan.token == tf.gather(lexicon.forms[:, 0], plan.noun)
         support = self._support(plan, cosines)
-        people = self.people & plan.plain & (support > 0)
+        people = self.people & plan.plain & (support > PERSON_SUPPORTED)
         support += tf.where(plan.plain, PLAIN_CAPTION, 0.0)
         settings = tf.gather(self.settings_of_kind, kind) & (support > SUPPORTED)
         alone = ~tf.reduce_any(people, 1, keepdims=True)
@@ -113,7 +117,7 @@ class Grammar:
             | mask(kinds.AGES) & plan.plain & ~alone
             | tf.gather(self.opening_of_kind, kind) & bare
             | mask(kinds.NUMBERS) & plan.plain & (~is_one[:, None] | ~alone)
-            | self._colour(features) & alone
+            | self._colour(features) & alone & ~tf.gather(self.has_colour, plan.noun)[:, None]
             | people
             | settings
         )
