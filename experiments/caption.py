@@ -186,7 +186,7 @@ class _Model:
     def _writing(self) -> "Writing":
         from tpgn_tf.inspection.writing import Writing
 
-        return Writing(self._pipeline.keras_model)
+        return Writing(self._pipeline.keras_model, self._pipeline.decoder)
 
     def _search(self) -> DecodingOptions:
         spec = self._pipeline.keras_model.spec
