@@ -103,7 +103,7 @@ def main(_: list[str]) -> None:
 
     if pool.captioners:
         print(
-            f"Dropped against {' and '.join(pool.captioners)}: {dropped.by_gamma1:,} photos by "
+            f"Dropped against {', '.join(pool.captioners)}: {dropped.by_gamma1:,} photos by "
             f"METEOR, and {dropped.by_grader:,} more on which the rank grader passed."
         )
     print(

@@ -198,7 +198,7 @@ def test_of_the_bundled_models_only_one_on_siglip_attacks_with_tags(tmp_path, mo
     monkeypatch.setattr(attackers, "features", random_features)
     models = attackers.load_models(["flickr8k_tpgn", "coco_tpgn_siglip"], None)
     found = attackers.from_models(scenes.pool_in_memory(tmp_path), [3], models)
-    names = ["flickr8k_tpgn", "coco_tpgn_siglip", "coco_tpgn_siglip, best 5 tags"]
+    names = ["flickr8k_tpgn", "coco_tpgn_siglip", "coco_tpgn_siglip (5 tags)"]
     assert [each.name for each in found] == names and all(each.answers[3] for each in found)
     assert found[2].answers[3].count(", ") == 4 and found[0].digest != found[1].digest
 

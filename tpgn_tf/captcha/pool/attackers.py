@@ -100,7 +100,7 @@ def from_models(
     found = []
     for name, digest, model in models:
         captioner = _remembered(pool, photos, name, digest)
-        tagger = _remembered(pool, photos, f"{name}, best {count} tags", digest)
+        tagger = _remembered(pool, photos, f"{name} ({count} tags)", digest)
         own = [captioner, tagger] if name in taggers else [captioner]
         if new := [index for index in photos if any(index not in each.answers for each in own)]:
             rows = features(pool, new, model, name)
