@@ -118,11 +118,13 @@ def test_a_file_of_another_layout_is_left_alone(folder, tmp_path, file):
 
 def test_any_description_is_read_back(folder, tmp_path):
     @hypothesis.given(st.text(), st.sampled_from(["c.csv", "c.tsv", "c.jsonl"]))
+    @hypothesis.example("A|", "c.csv")
     def round_trip(text, file):
         (tmp_path / file).unlink(missing_ok=True)
         caption = f"a dog {text} runs in a field"
         PhotoCollection([folder], tmp_path / file).add(scenes.name(0), caption)
-        assert described(tmp_path / file) == {scenes.name(0): [clean_caption(caption)]}
+        saved = clean_caption(caption).replace("|", "/")
+        assert described(tmp_path / file) == {scenes.name(0): [saved]}
 
     round_trip()
 

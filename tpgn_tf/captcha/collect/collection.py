@@ -85,7 +85,8 @@ class PhotoCollection:
             if not text.strip(_BLANK):
                 # A byte-order mark tells spreadsheets the encoding. Our JSON is ASCII.
                 text = "\ufeff" + self._header() if self._separator else ""
-            line = self._line(name, clean_caption(caption))
+            # In a captions file, a bar stands between two captions.
+            line = self._line(name, clean_caption(caption).replace("|", "/"))
             if text and not text.endswith("\n"):
                 line = "\n" + line
             if "\r\n" in text:
