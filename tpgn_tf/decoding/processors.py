@@ -84,9 +84,7 @@ def forbid(scores: tf.Tensor, words: tf.Tensor, where: tf.Tensor) -> tf.Tensor:
     """Forbids those of each row's `words`, [rows, n], at which `where` holds."""
     places = tf.cast(tf.where(where), tf.int32)
     indices = tf.stack([places[:, 0], tf.gather_nd(words, places)], 1)
-    return scores + tf.scatter_nd(
-        indices, tf.fill(tf.shape(places)[:1], FORBIDDEN), tf.shape(scores)
-    )
+    return tf.tensor_scatter_nd_update(scores, indices, tf.fill(tf.shape(places)[:1], FORBIDDEN))
 
 
 def entry_at(values: tf.Tensor, place: tf.Tensor) -> tf.Tensor:
@@ -103,7 +101,7 @@ def lengths(ids: tf.Tensor) -> tf.Tensor:
 class NoRepeats(LogitsProcessor):
     """No two words stand together twice, unless the second is a function word; and no three."""
 
-    order, sees_rules = 1, True
+    order, sees_rules, only_forbids = 1, True, True
 
     def __call__(self, scores: tf.Tensor, draft: Draft) -> tf.Tensor:
         is_function = np.isin(draft.vocabulary.tokens, _FUNCTION_WORDS.split())
@@ -141,7 +139,7 @@ class Bias(LogitsProcessor):
 class Ban(LogitsProcessor):
     """Never completes a phrase of `ids`, [photos, phrases, words]."""
 
-    sees_rules = True
+    sees_rules, only_forbids = True, True
 
     def __init__(self, ids: Any) -> None:
         self.ids = ids
@@ -165,7 +163,7 @@ class Require(LogitsProcessor):
     only within its `bank`. So a phrase is tried at every place, and stays where it fits best.
     """
 
-    sees_rules = True
+    sees_rules, only_forbids = True, True
 
     def __init__(self, ids: Any) -> None:
         self.ids = ids

@@ -125,9 +125,9 @@ class Search:
             here = tf.range(max_length) == tf.where(is_word, length, -1)[:, None]
             return tf.where(here, action[:, None], words), length + tf.cast(is_word, tf.int32)
 
-        def extensions_of(live: Live, ended: Ended, draft: Draft) -> Extensions:
+        def extensions_of(live: Live, ended: Ended, draft: Draft, scores: Any) -> Extensions:
             wanted = require.wanted(draft) if require else None
-            actions, gains = self.propose(process(processors, draft), wanted, draft, live.beam)
+            actions, gains = self.propose(scores, wanted, draft, live.beam)
             totals = live.total[:, None] + gains
             allowed = tf.cast(tf.where(totals > NEVER), tf.int32)
             parent = allowed[:, 0]
@@ -147,7 +147,10 @@ class Search:
             log_probs, state = generator.predict_action(live.state)
             photo = live.beam // each
             draft = Draft(live.words, live.length, step, log_probs, live.state, photo, photos)
-            extensions = extensions_of(live, ended, draft)
+            scores = process(processors, draft)
+            if all(processor.only_forbids for processor in processors):
+                log_probs = scores  # They agree on what is allowed, and it saves a copy.
+            extensions = extensions_of(live, ended, draft, scores)
             kept = self.choose(extensions, draft)
             parent, action, total, beam, bank = select_rows(extensions[:5], kept)
             log_prob, actions, words, length, state = select_rows((*live[2:-1], state), parent)
