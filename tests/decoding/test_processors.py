@@ -15,7 +15,7 @@ from tpgn_tf.api.pipeline import Pipeline
 from tpgn_tf.decoding.base import LogitsProcessor, register_processor
 from tpgn_tf.decoding.decoder import Decoder
 from tpgn_tf.decoding.options import DecodingOptions
-from tpgn_tf.decoding.processors import Ban, Bias, Prefix, Require
+from tpgn_tf.decoding.processors import Ban, Bias, Draft, NoRepeats, Photos, Prefix, Require
 from tpgn_tf.evaluation import given_captions
 from tpgn_tf.text.vocabulary import END
 
@@ -36,10 +36,17 @@ def has(words, phrase):
     return any(list(words[i : i + len(phrase)]) == phrase for i in range(len(words)))
 
 
-def repeats(words, function_words=(A, "a", "the", "on", "'s")):
-    pairs = [p for p in itertools.pairwise(words) if p[1] not in function_words]
-    phrases = [*pairs, *zip(words, words[1:], words[2:], strict=False)]
-    return len(set(phrases)) < len(phrases)
+def repeats(words, in_a_tree=False):
+    function_words = END, A, "a", "the", "on", "'s"
+    for first, second in itertools.combinations(range(len(words) - 1), 2):
+        if words[first : first + 3] == words[second : second + 3]:
+            return True
+        same = words[first : first + 2] == words[second : second + 2]
+        after = words[first + 2], *words[second + 2 : second + 3]
+        excused = not in_a_tree and not any(word in function_words for word in after)
+        if same and words[first + 1] not in function_words and not excused:
+            return True
+    return any(a == b for a, b in itertools.pairwise(words))
 
 
 @given(SEEDS, st.lists(st.tuples(PHRASES, PHRASES), min_size=1, max_size=3))
@@ -120,6 +127,26 @@ def test_exactly_the_repeated_phrases_are_never_drawn(seed):
     assert repeats(free[0]) and kept[:1] == ([words] if len(words) == 8 else [])
 
 
+@pytest.mark.parametrize(
+    ("text", "allowed"),
+    [
+        ("a dog on a dog", False),
+        ("a dog runs on a dog", False),
+        ("a dog runs runs", False),
+        ("a red dog on a red dog", False),
+        ("a red dog on a red toy", True),
+        ("a dog on a cat on a toy", True),
+    ],
+)
+def test_a_pair_may_return_only_on_the_way_to_something_else(text, allowed):
+    model = tiny.model("rnn")
+    ids = [*model.spec.vocabulary.encode(text.split()), END]
+    written = np.tril(np.tile(ids, (len(ids), 1)), -1).astype(np.int32)
+    scores, photos = tf.zeros([len(ids), len(model.spec.vocabulary)]), Photos(model, None)
+    draft = Draft(tf.constant(written), tf.range(len(ids)), None, scores, None, None, photos)
+    assert (NoRepeats()(scores, draft).numpy()[range(len(ids)), ids] == 0).all() == allowed
+
+
 def test_a_prefix_may_repeat_and_a_bias_steers_each_photo_but_not_its_probability():
     tables, bias = random_tables(0, 2), np.zeros((2, markov.SIZE))
     bias[0, C] = bias[1, D] = 50
@@ -139,7 +166,7 @@ def test_real_models_take_them_in_words_and_do_not_compile_again(architecture, d
         for caption in (captions := search.best(features, options)):
             assert all(has(caption.words, phrase.lower().split()) for phrase in options.require)
             assert not any(has(caption.words, phrase.split()) for phrase in options.ban)
-            assert not repeats(caption.words)
+            assert not repeats(caption.words, bool(caption.tree))
         model.start = None
     cut_off = len(captions[0].words) == 12 and not captions[0].tree
     [score] = given_captions.scores(model, features[0], captions[:1])
@@ -149,7 +176,7 @@ def test_real_models_take_them_in_words_and_do_not_compile_again(architecture, d
 
 @register_processor("only")
 class Only(LogitsProcessor):
-    """One word, or else the word whose id is the first feature."""
+    """One word, or else the word whose id is the first feature, even where a rule must come."""
 
     def __init__(self, word=None):
         self.word = word
@@ -157,7 +184,7 @@ class Only(LogitsProcessor):
     def __call__(self, scores, draft):
         own = tf.cast(draft.features[:, :1], tf.int32)
         word = draft.vocabulary.encode([self.word])[0] if self.word else own
-        return tf.where(tf.range(scores.shape[1]) == word, scores, -np.inf)
+        return tf.where(tf.range(scores.shape[1]) == word, tf.zeros_like(scores), -np.inf)
 
 
 def test_a_users_processor_is_given_by_name_or_as_itself_and_is_never_stale():

@@ -63,7 +63,6 @@ class Pipeline:
         self._bfloat16 = runtime.uses_bfloat16(precision)
         self.name, self.keras_model = name, model
         self.backbone_path = Path(backbone_path) if backbone_path else None
-        self._backbone_path = self.backbone_path
         self.decoder = open_decoder(model, words, self.backbone_path)
 
     def caption(self, photo: PhotoSource | np.ndarray, **options: Any) -> Caption:

@@ -14,7 +14,7 @@ from tpgn_tf.decoding.base import LogitsProcessor
 from tpgn_tf.grammar.rules import EOP
 from tpgn_tf.models.base import FORBIDDEN, Captioner
 from tpgn_tf.models.rrnn.tree_stack import tables
-from tpgn_tf.text.vocabulary import END, PAD, Vocabulary
+from tpgn_tf.text.vocabulary import END, PAD, UNKNOWN, Vocabulary
 
 # A caption may say "on a" twice, but not "a man".
 _FUNCTION_WORDS = "a an the its his her their some and of in on at to with by near next is are 's ,"
@@ -69,7 +69,7 @@ class Draft:
 
 
 def process(processors: Sequence[LogitsProcessor], draft: Draft) -> tf.Tensor:
-    """The scores that the processors leave, [rows, actions]."""
+    """The scores that the processors leave, [rows, actions]. None can allow what the model bars."""
     scores, words = draft.log_probs, len(draft.vocabulary)
     for processor in sorted(processors, key=lambda processor: processor.order):
         if processor.sees_rules or scores.shape[1] == words:
@@ -77,7 +77,9 @@ def process(processors: Sequence[LogitsProcessor], draft: Draft) -> tf.Tensor:
         else:
             scores = tf.concat([processor(scores[:, :words], draft), scores[:, words:]], 1)
         scores = tf.ensure_shape(scores, draft.log_probs.shape)
-    return scores
+    if all(processor.only_forbids for processor in processors):
+        return scores
+    return tf.where(draft.log_probs > FORBIDDEN, scores, FORBIDDEN)
 
 
 def forbid(scores: tf.Tensor, words: tf.Tensor, where: tf.Tensor) -> tf.Tensor:
@@ -99,17 +101,33 @@ def lengths(ids: tf.Tensor) -> tf.Tensor:
 
 
 class NoRepeats(LogitsProcessor):
-    """No two words stand together twice, unless the second is a function word; and no three."""
+    """No word follows itself, no three stand together twice, and most pairs do not.
+
+    A pair may return if it ends in a function word ("on a"), or leads to another content word each
+    time ("a tennis ball on a tennis court"). A tree may end at any leaf, so it has only the first.
+    """
 
     order, sees_rules, only_forbids = 1, True, True
 
     def __call__(self, scores: tf.Tensor, draft: Draft) -> tf.Tensor:
-        is_function = np.isin(draft.vocabulary.tokens, _FUNCTION_WORDS.split())
-        padded = tf.pad(draft.words, [[0, 0], [2, 0]])
+        is_content = np.ones(scores.shape[1], bool)
+        is_content[: UNKNOWN + 1] = False
+        is_content[draft.vocabulary.encode(_FUNCTION_WORDS.split())] = False
+        words, padded = draft.words, tf.pad(draft.words, [[0, 0], [2, 1]])
         last_two = tf.gather(padded, draft.length[:, None] + tf.range(2), batch_dims=1)
-        pair = (padded[:, 1:-1] == last_two[:, 1:]) & (draft.words != PAD)
-        triple = padded[:, :-2] == last_two[:, :1]
-        return forbid(scores, draft.words, pair & (triple | ~tf.gather(is_function, draft.words)))
+        # For each word so far: would it, if it came next, repeat its own pair or its own triple?
+        pair = (padded[:, 1:-2] == last_two[:, 1:]) & (words != PAD)
+        triple = pair & (padded[:, :-3] == last_two[:, :1])
+        is_last = tf.range(words.shape[1]) == draft.length[:, None] - 1
+        content = tf.gather(is_content, padded)
+        pair &= content[:, 2:-1]
+        if draft.photos.model.spec.grammar:
+            return forbid(scores, words, is_last | triple | pair)
+
+        scores = forbid(scores, words, is_last | triple | (pair & ~content[:, 3:]))
+        just_repeated = tf.reduce_any(triple & content[:, 1:-2], 1, keepdims=True)
+        endings = tf.tile([np.flatnonzero(~is_content).tolist()], [tf.shape(words)[0], 1])
+        return forbid(scores, endings, just_repeated & (endings > PAD))
 
 
 class Prefix(LogitsProcessor):

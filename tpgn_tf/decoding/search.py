@@ -114,34 +114,10 @@ class Search:
     def __call__(
         self, generator: Generator, photos: Photos, processors: Sequence[LogitsProcessor] = ()
     ) -> Hypotheses:
-        max_length = self.max_length
-        count, steps = tf.shape(photos.features)[0], photos.model.max_actions(max_length)
-        each, vocabulary = self.beams(count), len(photos.model.spec.vocabulary)
+        count, steps = tf.shape(photos.features)[0], photos.model.max_actions(self.max_length)
+        each = self.beams(count)
         required = [processor for processor in processors if isinstance(processor, Require)]
         require = Require.all_of(required) if required else None
-
-        def with_action(words: Any, length: Any, action: Any) -> tuple[tf.Tensor, tf.Tensor]:
-            is_word = (action > UNKNOWN) & (action < vocabulary)
-            here = tf.range(max_length) == tf.where(is_word, length, -1)[:, None]
-            return tf.where(here, action[:, None], words), length + tf.cast(is_word, tf.int32)
-
-        def extensions_of(live: Live, ended: Ended, draft: Draft, scores: Any) -> Extensions:
-            wanted = require.wanted(draft) if require else None
-            actions, gains = self.propose(scores, wanted, draft, live.beam)
-            totals = live.total[:, None] + gains
-            allowed = tf.cast(tf.where(totals > NEVER), tf.int32)
-            parent = allowed[:, 0]
-            action, total = tf.gather_nd(actions, allowed), tf.gather_nd(totals, allowed)
-            beam, bank, rival = tf.gather(live.beam, parent), tf.zeros_like(parent), NEVER
-            if require:
-                words, length = with_action(*select_rows((live.words, live.length), parent), action)
-                after = dataclasses.replace(draft, words=words, length=length, photo=beam // each)
-                bank = require.bank(after)
-                has_phrases = tf.reduce_any(after.per_row(require.ids) != PAD, [1, 2])
-                rival = tf.where(has_phrases, total, NEVER)[:, None]
-            taken = tf.gather(tf.reshape(ended.total, [-1, self.beam_size]), beam) > rival
-            room = self.beam_size - tf.reduce_sum(tf.cast(taken, tf.int32), 1)
-            return Extensions(parent, action, total, beam, bank, room)
 
         def advance(step: tf.Tensor, live: Live, ended: Ended) -> tuple[tf.Tensor, Live, Ended]:
             log_probs, state = generator.predict_action(live.state)
@@ -150,28 +126,27 @@ class Search:
             scores = process(processors, draft)
             if all(processor.only_forbids for processor in processors):
                 log_probs = scores  # They agree on what is allowed, and it saves a copy.
-            extensions = extensions_of(live, ended, draft, scores)
-            kept = self.choose(extensions, draft)
-            parent, action, total, beam, bank = select_rows(extensions[:5], kept)
-            log_prob, actions, words, length, state = select_rows((*live[2:-1], state), parent)
+            extensions = self._extensions(scores, draft, require, live, ended)
+            chosen = select_rows(extensions, self.choose(extensions, draft))
+            parent, action = chosen.parent, chosen.action
+
+            log_prob, actions, state = select_rows((live.log_prob, live.actions, state), parent)
             log_prob += tf.gather_nd(log_probs, tf.stack([parent, action], 1))
             actions = tf.where(tf.range(steps) == step, action[:, None], actions)
             state, finished = generator.take_action(state, action)
-            live = Live(beam, total, log_prob, actions, *with_action(words, length, action), state)
+            words, length = _words_after(draft, parent, action)
+            live = Live(chosen.beam, chosen.total, log_prob, actions, words, length, state)
 
             cost = tf.where(finished, 0.0, _UNFINISHED)
-            score = total / tf.cast(step + 1, tf.float32) ** self.length_penalty
+            score = live.total / tf.cast(step + 1, tf.float32) ** self.length_penalty
             ends = finished | (step == steps - 1)
-            new = Ended(beam, total + cost, score + cost, log_prob, actions)
-            ended = self._merged(ended, select_rows(new, tf.where(ends & (bank == 0))[:, 0]))
+            new = Ended(live.beam, live.total + cost, score + cost, log_prob, actions)
+            ended = self._merged(ended, select_rows(new, tf.where(ends & (chosen.bank == 0))[:, 0]))
             return step + 1, select_rows(live, tf.where(~ends)[:, 0]), ended
 
         beam = tf.range(count * each)
-        zeros, blank = tf.zeros_like(beam, tf.float32), tf.zeros([count * each, steps], tf.int32)
-        state = select_rows(generator.start(photos.features, max_length), beam // each)
-        live = Live(beam, zeros, zeros, blank, blank[:, :max_length], tf.zeros_like(beam), state)
-        empty = Ended(beam, *[zeros + FORBIDDEN] * 3, blank)
-        start = live, select_rows(empty, tf.range(count * each * self.beam_size) // self.beam_size)
+        state = select_rows(generator.start(photos.features, self.max_length), beam // each)
+        start = self._start(beam, state, steps)
         any_rows = tf.nest.map_structure(lambda t: tf.TensorShape([None, *t.shape[1:]]), start)
         *_, ended = tf.while_loop(
             lambda step, live, ended: tf.size(live.beam) > 0,
@@ -182,9 +157,49 @@ class Search:
         shape = [count, each * self.beam_size]
         return self.collect(Ended(*(tf.reshape(t, [*shape, *t.shape[1:]]) for t in ended)))
 
+    def _start(self, beam: tf.Tensor, state: Any, steps: int) -> tuple[Live, Ended]:
+        """One empty candidate in each beam, and none ended."""
+        zeros, blank = tf.zeros_like(beam, tf.float32), tf.zeros([tf.size(beam), steps], tf.int32)
+        words, length = blank[:, : self.max_length], tf.zeros_like(beam)
+        nothing = zeros + FORBIDDEN
+        places = tf.range(tf.size(beam) * self.beam_size) // self.beam_size
+        ended = select_rows(Ended(beam, nothing, nothing, nothing, blank), places)
+        return Live(beam, zeros, zeros, blank, words, length, state), ended
+
+    def _extensions(
+        self, scores: tf.Tensor, draft: Draft, require: Require | None, live: Live, ended: Ended
+    ) -> Extensions:
+        """Those of the proposed actions that are allowed, in one flat list."""
+        wanted = require.wanted(draft) if require else None
+        actions, gains = self.propose(scores, wanted, draft, live.beam)
+        totals = live.total[:, None] + gains
+        allowed = tf.cast(tf.where(totals > NEVER), tf.int32)
+        parent = allowed[:, 0]
+        action, total = tf.gather_nd(actions, allowed), tf.gather_nd(totals, allowed)
+        beam, bank = tf.gather(live.beam, parent), tf.zeros_like(parent)
+        to_beat = NEVER  # An ended candidate takes a place if its total is above this.
+        if require:
+            words, length = _words_after(draft, parent, action)
+            photo = tf.gather(draft.photo, parent)
+            after = dataclasses.replace(draft, words=words, length=length, photo=photo)
+            bank = require.bank(after)
+            has_phrases = tf.reduce_any(after.per_row(require.ids) != PAD, [1, 2])
+            to_beat = tf.where(has_phrases, total, NEVER)[:, None]
+        taken = tf.gather(tf.reshape(ended.total, [-1, self.beam_size]), beam) > to_beat
+        room = self.beam_size - tf.reduce_sum(tf.cast(taken, tf.int32), 1)
+        return Extensions(parent, action, total, beam, bank, room)
+
     def _merged(self, ended: Ended, new: Ended) -> Ended:
         both = Ended(*(tf.concat(pair, 0) for pair in zip(ended, new, strict=True)))
         return select_rows(both, _best_in_groups(both.total, both.beam, self.beam_size))
+
+
+def _words_after(draft: Draft, parent: tf.Tensor, action: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """The `words` and the `length` of these rows, once they have taken these actions."""
+    words, length = select_rows((draft.words, draft.length), parent)
+    is_word = (action > UNKNOWN) & (action < len(draft.vocabulary))
+    here = tf.range(words.shape[1]) == tf.where(is_word, length, -1)[:, None]
+    return tf.where(here, action[:, None], words), length + tf.cast(is_word, tf.int32)
 
 
 def best_in_banks(extensions: Extensions) -> tf.Tensor:
