@@ -76,7 +76,7 @@ def test_each_photo_may_have_its_own_pattern_or_none(name, request):
     for row, tags in enumerate(map(str.split, patterns)):
         ids[row, : len(tags)] = [pattern_tags(model).index(tag) + 1 for tag in tags]
     options = DecodingOptions.for_model(model.spec)
-    together = pipeline._decoder.n_best(features, options, 1, processors=[following(model, ids)])
+    together = pipeline.decoder.n_best(features, options, 1, processors=[following(model, ids)])
     for photo, pattern, [caption] in zip(features, patterns, together, strict=False):
         assert caption.words == pipeline.caption(photo, pattern=pattern).words
 
