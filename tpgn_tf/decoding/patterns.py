@@ -13,6 +13,7 @@ from tpgn_tf.decoding.options import DecodingOptions
 from tpgn_tf.decoding.processors import Draft, entry_at, lengths
 from tpgn_tf.errors import UsageError
 from tpgn_tf.models.base import FORBIDDEN, Captioner
+from tpgn_tf.models.role_captioner import RoleCaptioner
 from tpgn_tf.text import tagger
 from tpgn_tf.text.tokenizer import tokenize
 from tpgn_tf.text.vocabulary import END
@@ -32,6 +33,7 @@ class RolePattern(LogitsProcessor):
 
     def __call__(self, scores: tf.Tensor, draft: Draft) -> tf.Tensor:
         pattern, model = draft.per_row(self.ids), draft.photos.model
+        assert isinstance(model, RoleCaptioner)
         tag = entry_at(pattern, draft.length)
 
         def unbinding(own: tf.Tensor) -> tf.Tensor:

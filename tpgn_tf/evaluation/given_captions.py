@@ -166,5 +166,7 @@ def _examples(model: Captioner, readings: Sequence[Reading]) -> Examples:
     photos = []
     for row, (_, words, tree, _) in enumerate(readings):
         tokens = [" ".join(words)]
-        photos.append(Photo("", "", None, "test", row, tokens, tokens, [tree and str(tree)]))
+        photos.append(
+            Photo("", "", None, "test", row, tokens, tokens, [str(tree) if tree else None])
+        )
     return model.examples(np.array([reading.features for reading in readings]), photos)
