@@ -22,8 +22,8 @@ from tpgn_tf import Caption, TpgnError, runtime, saved_models
 from tpgn_tf.data.features.feature_file import open_features
 from tpgn_tf.decoding.options import FROM_MODEL, DecodingOptions
 from tpgn_tf.experiments import command, flags
-from tpgn_tf.grammar.brackets import parse_tree
 from tpgn_tf.grammar.drawing import draw_text
+from tpgn_tf.grammar.tree import parse_tree
 from tpgn_tf.inspection.gallery import Gallery
 from tpgn_tf.io import files, outputs, progress
 from tpgn_tf.models.config import MAX_BEAM_SIZE

@@ -16,7 +16,7 @@ import numpy as np
 import tpgn_tf
 from tpgn_tf import TpgnError, runtime
 from tpgn_tf.experiments import command, flags
-from tpgn_tf.grammar.brackets import parse_tree
+from tpgn_tf.grammar.tree import parse_tree
 from tpgn_tf.grammar.tree_file import normalise, read_trees
 
 _MODEL = flags.model()

@@ -7,8 +7,8 @@ import numpy as np
 from tpgn_tf import runtime
 from tpgn_tf.data.dataset import Dataset, Photo
 from tpgn_tf.data.features.feature_store import FeatureStore, vector_key
-from tpgn_tf.grammar.brackets import parse_tree
 from tpgn_tf.grammar.rules import Grammar
+from tpgn_tf.grammar.tree import parse_tree
 from tpgn_tf.models import registry
 from tpgn_tf.models.spec import ModelSpec
 from tpgn_tf.text.tokenizer import detokenize

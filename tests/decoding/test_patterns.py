@@ -14,7 +14,7 @@ from tpgn_tf.api.pipeline import Pipeline
 from tpgn_tf.decoding.decoder import Decoder
 from tpgn_tf.decoding.options import DecodingOptions
 from tpgn_tf.decoding.patterns import following, pattern_tags
-from tpgn_tf.grammar.brackets import parse_tree
+from tpgn_tf.grammar.tree import parse_tree
 from tpgn_tf.models.ensemble import Ensemble
 from tpgn_tf.models.roles import Roles
 from tpgn_tf.models.rrnn.tree_stack import MAX_DEPTH

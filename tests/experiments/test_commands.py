@@ -13,7 +13,7 @@ import tpgn_tf
 from tests import photo_model, tiny
 from tpgn_tf.data.dataset import Dataset
 from tpgn_tf.experiments.dispatcher import COMMANDS
-from tpgn_tf.grammar.brackets import parse_tree
+from tpgn_tf.grammar.tree import parse_tree
 from tpgn_tf.training.run import Run
 
 

@@ -3,8 +3,8 @@ from xml.etree import ElementTree
 from hypothesis import given
 
 from tests.grammar.tree_strategies import trees
-from tpgn_tf.grammar.brackets import parse_tree
 from tpgn_tf.grammar.drawing import draw_svg, draw_text
+from tpgn_tf.grammar.tree import parse_tree
 
 
 def labels_and_words(tree):

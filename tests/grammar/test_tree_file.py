@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from tests.grammar.tree_strategies import trees
 from tpgn_tf.errors import TpgnError
-from tpgn_tf.grammar.brackets import parse_tree
+from tpgn_tf.grammar.tree import parse_tree
 from tpgn_tf.grammar.tree_file import normalise, read_trees
 from tpgn_tf.text.tokenizer import tokenize
 

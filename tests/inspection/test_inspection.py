@@ -19,7 +19,7 @@ from tpgn_tf.decoding.decoder import Decoder
 from tpgn_tf.decoding.options import DecodingOptions
 from tpgn_tf.evaluation import given_captions
 from tpgn_tf.inspection import clusters, probes, study, vectors
-from tpgn_tf.inspection.training_log import log_roles
+from tpgn_tf.inspection.projector import log_roles
 from tpgn_tf.inspection.words import Words
 from tpgn_tf.inspection.writing import Writing
 from tpgn_tf.models import storage

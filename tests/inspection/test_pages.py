@@ -16,7 +16,7 @@ import tpgn_tf
 from tests import photo_model, tiny
 from tpgn_tf.data.dataset import Dataset
 from tpgn_tf.inspection import findings, study
-from tpgn_tf.inspection.training_log import log_roles
+from tpgn_tf.inspection.projector import log_roles
 
 WIDTHS = (1280, 360)
 GALLERY = ("--model=model", "--n_best=3", "--html=page.html", "--output=all.jsonl")

@@ -13,8 +13,7 @@ from tpgn_tf.decoding.decoder import Decoder
 from tpgn_tf.decoding.options import DecodingOptions
 from tpgn_tf.evaluation.likelihood import Likelihood
 from tpgn_tf.grammar import rules
-from tpgn_tf.grammar.brackets import parse_tree
-from tpgn_tf.grammar.tree import Tree
+from tpgn_tf.grammar.tree import Tree, parse_tree
 from tpgn_tf.models.rrnn import tree_stack, tree_surprisal
 from tpgn_tf.models.rrnn.tree_examples import TreeExamples
 from tpgn_tf.serving import text

@@ -15,7 +15,7 @@ from tpgn_tf import TpgnError
 from tpgn_tf.api.pipeline import Pipeline
 from tpgn_tf.decoding.options import DecodingOptions
 from tpgn_tf.experiments.benchmarks.naming import names_it
-from tpgn_tf.grammar.brackets import parse_tree
+from tpgn_tf.grammar.tree import parse_tree
 from tpgn_tf.naming import kinds
 from tpgn_tf.naming import nouns as nouns_module
 from tpgn_tf.naming.decoder import NamingDecoder

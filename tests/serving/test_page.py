@@ -13,7 +13,7 @@ from werkzeug.serving import make_server
 import tpgn_tf
 from tests import photo_model
 from tpgn_tf.data.captions.reader import read_captions
-from tpgn_tf.grammar.brackets import parse_tree
+from tpgn_tf.grammar.tree import parse_tree
 from tpgn_tf.serving import endpoint
 from tpgn_tf.serving.contract import STEERING
 

@@ -57,7 +57,7 @@ def train(
     import keras
     import tensorflow as tf
 
-    from tpgn_tf.inspection.training_log import log_roles
+    from tpgn_tf.inspection.projector import log_roles
     from tpgn_tf.training import distribution
     from tpgn_tf.training.loop import fit
     from tpgn_tf.training.run import open_run

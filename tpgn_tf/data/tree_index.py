@@ -6,8 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 import regex
 
 from tpgn_tf.data.photos import photo_names
-from tpgn_tf.grammar.brackets import parse_tree
-from tpgn_tf.grammar.tree import Tree
+from tpgn_tf.grammar.tree import Tree, parse_tree
 from tpgn_tf.grammar.tree_file import KeyedTree
 
 _NOT_LETTERS = regex.compile(r"[^\p{L}\p{M}\p{N}]+")

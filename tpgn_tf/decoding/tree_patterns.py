@@ -11,9 +11,8 @@ from tpgn_tf.decoding.base import LogitsProcessor
 from tpgn_tf.decoding.processors import Draft, entry_at, lengths
 from tpgn_tf.errors import TpgnError, UsageError
 from tpgn_tf.grammar import rules
-from tpgn_tf.grammar.brackets import parse_tree
 from tpgn_tf.grammar.rules import Grammar
-from tpgn_tf.grammar.tree import Tree
+from tpgn_tf.grammar.tree import Tree, parse_tree
 from tpgn_tf.grammar.tree_file import normalise
 from tpgn_tf.models.base import FORBIDDEN
 from tpgn_tf.models.rrnn.tree_stack import MAX_DEPTH, tables

@@ -11,8 +11,7 @@ from tpgn_tf.data import order
 from tpgn_tf.data.dataset import MAX_WORDS, Photo
 from tpgn_tf.decoding.decoder import Decoder
 from tpgn_tf.errors import TpgnError
-from tpgn_tf.grammar.brackets import parse_tree
-from tpgn_tf.grammar.tree import Tree
+from tpgn_tf.grammar.tree import Tree, parse_tree
 from tpgn_tf.grammar.tree_file import normalise
 from tpgn_tf.models.base import Captioner, Edit
 from tpgn_tf.models.examples import Examples

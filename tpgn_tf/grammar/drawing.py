@@ -35,7 +35,7 @@ class _Node:
 def draw_text(tree: Tree) -> str:
     """Draws with box characters, for a terminal.
 
-    >>> from tpgn_tf.grammar.brackets import parse_tree
+    >>> from tpgn_tf.grammar.tree import parse_tree
     >>> print(draw_text(parse_tree("(NP (DT the) (NN dog))")))
        NP
      ┌─┴──┐

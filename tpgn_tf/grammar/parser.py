@@ -6,8 +6,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from tpgn_tf.errors import TpgnError
-from tpgn_tf.grammar.brackets import parse_tree
-from tpgn_tf.grammar.tree import Tree, escape
+from tpgn_tf.grammar.tree import Tree, escape, parse_tree
 from tpgn_tf.grammar.tree_file import normalise
 
 NLTK_MODEL = "bllip_wsj_no_aux"

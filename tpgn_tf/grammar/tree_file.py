@@ -7,8 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tpgn_tf.errors import TpgnError
-from tpgn_tf.grammar.brackets import MAX_DEPTH, parse_tree
-from tpgn_tf.grammar.tree import ROOT, Tree
+from tpgn_tf.grammar.tree import MAX_DEPTH, ROOT, Tree, parse_tree
 from tpgn_tf.io import text_files
 from tpgn_tf.text import tokenizer
 from tpgn_tf.text.lines import split_lines

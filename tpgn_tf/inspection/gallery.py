@@ -12,8 +12,8 @@ from typing import Any
 import jinja2
 
 from tpgn_tf.errors import TpgnError, UsageError
-from tpgn_tf.grammar.brackets import parse_tree
 from tpgn_tf.grammar.drawing import draw_svg
+from tpgn_tf.grammar.tree import parse_tree
 from tpgn_tf.io import files, outputs
 from tpgn_tf.results import Caption
 from tpgn_tf.text.tokenizer import tokenize

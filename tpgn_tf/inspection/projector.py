@@ -9,11 +9,16 @@ import tensorflow as tf
 from google.protobuf import text_format
 from tensorboard.plugins.projector import ProjectorConfig
 
+from tpgn_tf.data.dataset import Dataset
+from tpgn_tf.inspection import clusters, vectors
 from tpgn_tf.inspection.words import Words
 from tpgn_tf.io import files
+from tpgn_tf.models.base import SentenceModel
+from tpgn_tf.models.tpgn.model import TPGN
 from tpgn_tf.text.tagger import TAGS
 
 CONFIG_FILE = "projector_config.pbtxt"
+_PHOTOS = 64
 _SIGNAL = "projector/changed"
 
 
@@ -62,3 +67,14 @@ def _announce(logdir: Path, number: int) -> None:
         return  # The folder has checkpoints of someone else's, which the manager would delete.
     manager = tf.train.CheckpointManager(tf.train.Checkpoint(), str(logdir), 1, None, _SIGNAL)
     manager.save(number)
+
+
+def log_roles(dataset: Dataset, run_dir: Path, model: SentenceModel, epoch: int) -> None:
+    """Logs a TPGN's u and f for the same validation captions after each epoch."""
+    if not isinstance(model, TPGN) or model.spec.config.why_no_captions:
+        return
+    photos = dataset.split("val")[:_PHOTOS]
+    words = Words.of([photo.tokens[0].split(" ") for photo in photos], range(len(photos)))
+    unbinding, filler = vectors.unbound(model, dataset.features_of(photos), words)
+    tensors = {"unbinding": unbinding, "filler": filler}
+    add(run_dir, f"epoch_{epoch:03d}", tensors, words, clusters.k_means(unbinding, 10, 0))

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from tpgn_tf.errors import TpgnError
-from tpgn_tf.grammar.brackets import parse_tree
+from tpgn_tf.grammar.tree import parse_tree
 from tpgn_tf.results import Caption
 
 Row = dict[str, Any]

@@ -5,9 +5,8 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 
 from tpgn_tf.data.dataset import Photo
-from tpgn_tf.grammar.brackets import parse_tree
 from tpgn_tf.grammar.rules import Grammar, rule_at
-from tpgn_tf.grammar.tree import Tree
+from tpgn_tf.grammar.tree import Tree, parse_tree
 from tpgn_tf.models.examples import Batch, Examples, Ragged
 from tpgn_tf.text.vocabulary import Vocabulary
 

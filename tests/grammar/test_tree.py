@@ -3,7 +3,7 @@ from hypothesis import given
 
 from tests.grammar.tree_strategies import trees
 from tpgn_tf.errors import TpgnError
-from tpgn_tf.grammar.brackets import MAX_DEPTH, parse_tree
+from tpgn_tf.grammar.tree import MAX_DEPTH, parse_tree
 
 
 @given(trees)
