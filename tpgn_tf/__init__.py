@@ -12,7 +12,7 @@ Importing this package does not import TensorFlow.
 import importlib
 import os
 import pkgutil
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 # In a checkout's root this folder shadows an installed copy, which alone holds `tpgn_tf.layers`.
@@ -88,6 +88,7 @@ def load(
     *,
     backbone_path: str | os.PathLike[str] | None = None,
     precision: str = "auto",
+    words: str | os.PathLike[str] | Iterable[str] | None = None,
 ) -> Any:
     """Opens a trained model: a captioner as a `Pipeline`, or an `Autoencoder`.
 
@@ -96,6 +97,7 @@ def load(
         ensemble.
       backbone_path: A local copy of the backbone's weights, for a machine with no network.
       precision: "auto" runs SigLIP in bfloat16 where that is faster, and "float32" never does.
+      words: Nouns of your own to name and tag: a list, or a file with one on each line.
 
     Raises:
       TpgnError: There is no such model, or it cannot be read.
@@ -103,4 +105,4 @@ def load(
     runtime.start_tensorflow()
     from tpgn_tf.api.pipeline import open_model
 
-    return open_model(model, backbone_path, precision)
+    return open_model(model, backbone_path, precision, words)
