@@ -22,7 +22,7 @@ from tpgn_tf.captcha.pool.attackers import Attacker
 from tpgn_tf.captcha.pool.pool import Pool
 from tpgn_tf.captcha.server.limits import Limits
 from tpgn_tf.experiments import command, flags
-from tpgn_tf.io import outputs, progress
+from tpgn_tf.io import files, progress
 
 _POOL_DIR = flags.DEFINE_string("pool_dir", "", "The pool to audit.")
 _MODELS = flags.models("to try")
@@ -104,7 +104,7 @@ def _plot_path(pool: Pool) -> Path:
     if path.suffix.lower() not in (".png", ".svg", ".pdf"):
         raise flags.Error("--plot must end in .png, .svg or .pdf")
     ours = not _PLOT.value and report.is_plot(path)
-    outputs.require_writable(path, "plot", _OVERWRITE.value or ours)
+    files.require_writable(path, "plot", _OVERWRITE.value or ours)
     return path
 
 

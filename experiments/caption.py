@@ -25,7 +25,7 @@ from tpgn_tf.experiments import command, flags
 from tpgn_tf.grammar.drawing import draw_text
 from tpgn_tf.grammar.tree import parse_tree
 from tpgn_tf.inspection.gallery import Gallery
-from tpgn_tf.io import files, outputs, progress
+from tpgn_tf.io import files, progress
 from tpgn_tf.models.config import MAX_BEAM_SIZE
 from tpgn_tf.vision.photo_reader import find_photos, has_extension
 from tpgn_tf.writers import caption_files
@@ -317,7 +317,7 @@ def _claim(
 ) -> Path:
     """The flag's file, for this run alone. Its writer decides whether it can be continued."""
     path = Path(flag.value)
-    outputs.require_writable(path, flag.name, overwrite=True, inputs=[*inputs, _FEATURES.value])
+    files.require_writable(path, flag.name, overwrite=True, inputs=[*inputs, _FEATURES.value])
     locks.enter_context(files.lock_file(path))
     return path
 

@@ -10,7 +10,7 @@ import json
 from typing import Any
 
 from tpgn_tf.api.evaluation import evaluate
-from tpgn_tf.data.captions.reading import ReadingOptions
+from tpgn_tf.data.captions.base import ReadingOptions
 from tpgn_tf.experiments import command, flags
 
 _MODEL = flags.ensemble()

@@ -20,7 +20,7 @@ from absl.flags import (
 )
 
 from tpgn_tf import runtime
-from tpgn_tf.data.captions.reading import Reading, ReadingOptions
+from tpgn_tf.data.captions.base import Reading, ReadingOptions
 from tpgn_tf.decoding.options import FROM_MODEL, DecodingOptions
 from tpgn_tf.errors import UsageError
 from tpgn_tf.experiments import plugins

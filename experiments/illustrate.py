@@ -9,7 +9,7 @@ from pathlib import Path
 
 from tpgn_tf import runtime
 from tpgn_tf.experiments import command, flags
-from tpgn_tf.io import files, outputs
+from tpgn_tf.io import files
 from tpgn_tf.vision.photo_reader import read_photo
 
 _MODEL = flags.model()
@@ -42,7 +42,7 @@ def main(photos: list[str]) -> None:
         raise flags.Error(f"A picture has room for {_MOST_PATTERNS} patterns. Give fewer")
     if not all(tags and all(map(str.isalnum, tags)) for tags in patterns):
         raise flags.Error('Each --pattern must be a row of tags, such as "DET ADJ NOUN"')
-    outputs.require_writable(picture, "picture", _OVERWRITE.value, photos)
+    files.require_writable(picture, "picture", _OVERWRITE.value, photos)
     photo = read_photo(photos[0])
     runtime.start_tensorflow()
     from tpgn_tf.api.pipeline import open_captioner

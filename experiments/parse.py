@@ -13,7 +13,7 @@ from tpgn_tf.data import tree_making
 from tpgn_tf.data.captions.reader import read_captions
 from tpgn_tf.experiments import command, flags
 from tpgn_tf.grammar import parser
-from tpgn_tf.io import outputs
+from tpgn_tf.io import files
 
 _CAPTIONS = flags.captions()
 _TREES = flags.DEFINE_string("trees", "", "The file to write.")
@@ -38,7 +38,7 @@ _JOBS = flags.DEFINE_integer(
 def main(_: list[str]) -> None:
     command.need(_CAPTIONS, _TREES)
     sources, path = list(map(Path, _CAPTIONS.value)), Path(_TREES.value)
-    outputs.require_writable(path, "trees", _OVERWRITE.value, sources)
+    files.require_writable(path, "trees", _OVERWRITE.value, sources)
     model = parser.find_model(flags.optional_path(_PARSER_MODEL))
     photos = read_captions(sources, flags.reading())
     trees, without = tree_making.write_trees(

@@ -12,7 +12,7 @@ import json
 
 from tpgn_tf import Score, TpgnError
 from tpgn_tf.data.captions.reader import read_captions
-from tpgn_tf.data.photos.photo_index import PhotoIndex
+from tpgn_tf.data.photo_names import PhotoIndex
 from tpgn_tf.experiments import command, flags
 from tpgn_tf.io import files, progress
 

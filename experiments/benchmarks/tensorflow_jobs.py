@@ -2,10 +2,12 @@
 
 import functools
 import io
+import math
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+import keras
 import numpy as np
 import tensorflow as tf
 from PIL import Image
@@ -15,7 +17,6 @@ from tpgn_tf import runtime
 from tpgn_tf.data.dataset import Dataset
 from tpgn_tf.decoding.decoder import Decoder
 from tpgn_tf.decoding.options import DecodingOptions
-from tpgn_tf.experiments.benchmarks.literal import LiteralUnbind
 from tpgn_tf.experiments.benchmarks.timing import (
     SAMPLE_PHOTOS,
     Job,
@@ -25,6 +26,7 @@ from tpgn_tf.experiments.benchmarks.timing import (
     spread_batches,
 )
 from tpgn_tf.grammar.rules import Grammar
+from tpgn_tf.layers import BlockDiagUnbind
 from tpgn_tf.models import registry, storage
 from tpgn_tf.models.examples import Examples
 from tpgn_tf.models.rrnn.tree_examples import trees_of
@@ -43,6 +45,17 @@ _BATCHES = 8
 _MATRIX_SIDE = 3072
 _VECTORS = WordVectors(FITTED_WIDTH + TPGNConfig.context_width)
 _ROUNDS_A_REPEAT = 5
+
+
+@keras.saving.register_keras_serializable("tpgn_tf")
+class LiteralUnbind(BlockDiagUnbind):
+    """Eq. 17 as printed, with a d²×d² S for every row. As a TPGN's `cell`, it runs step by step."""
+
+    def call(self, inputs: Any) -> Any:
+        sentence, unbinding = inputs
+        d = math.isqrt(sentence.shape[-1])
+        blocks = tf.eye(d)[:, None, :, None] * tf.reshape(sentence, [-1, 1, d, 1, d])
+        return tf.linalg.matvec(tf.reshape(blocks, [-1, d * d, d * d]), unbinding)
 
 
 def step_flops(d: int, embedding: int, vocabulary: int, words: int, distinct: int) -> int:

@@ -21,7 +21,7 @@ from tpgn_tf.experiments.reproduction.plan import (
 )
 from tpgn_tf.io import progress
 from tpgn_tf.text.tokenizer import tokenize
-from tpgn_tf.writers.coco import write_results
+from tpgn_tf.writers.caption_files import write_coco_results
 
 # Runs `tpgn` with these arguments, and gives the validation scores that it prints.
 Train = Callable[[list[str]], dict[str, float]]
@@ -141,7 +141,7 @@ class Runner:
         rows = [
             {"image_id": p.image_id, "caption": c} for p, c in zip(photos, captions, strict=True)
         ]
-        write_results(self._runs_dir / f"{run.name}.json", rows)
+        write_coco_results(self._runs_dir / f"{run.name}.json", rows)
         scores = scoring.score(captions, [photo.captions for photo in photos])
         return {
             "test": scores.values | likelihood | {"distinct_share": distinct_share(captions)},

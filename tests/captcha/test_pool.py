@@ -13,7 +13,7 @@ from tpgn_tf.captcha.grading.rank_grader import RankGrader
 from tpgn_tf.captcha.pool import attackers, intake, selection
 from tpgn_tf.captcha.pool.pool import Pool
 from tpgn_tf.data.captions.reader import CaptionedPhoto
-from tpgn_tf.data.photos.photo_index import PhotoIndex
+from tpgn_tf.data.photo_names import PhotoIndex
 
 
 def add(pool, folder, captions, overwrite=False):

@@ -12,11 +12,11 @@ from hypothesis import strategies as st
 import tpgn_tf
 from tests.data.test_captions import as_csv
 from tpgn_tf import TpgnError
+from tpgn_tf.data.captions.base import Reading, ReadingOptions
 from tpgn_tf.data.captions.folder import caption_files
 from tpgn_tf.data.captions.reader import read_captions
-from tpgn_tf.data.captions.reading import Reading, ReadingOptions
 from tpgn_tf.data.dataset import Dataset
-from tpgn_tf.data.photos.photo_names import NameIndex
+from tpgn_tf.data.photo_names import NameIndex
 from tpgn_tf.io import spreadsheet, text_files
 
 HEN, FOX, OWL = "A hen pecks at seeds", "A fox, wet, runs home", "An owl looks down"

@@ -7,7 +7,7 @@ from PIL import Image
 from tpgn_tf.data.captions.reader import CaptionedPhoto
 from tpgn_tf.data.dataset import Dataset
 from tpgn_tf.data.features.feature_sources import ComputedFeatures
-from tpgn_tf.data.photos.photo_index import PhotoIndex
+from tpgn_tf.data.photo_names import PhotoIndex
 from tpgn_tf.data.preparation import Recipe, prepare
 from tpgn_tf.data.splits import Splitter
 from tpgn_tf.errors import TpgnError

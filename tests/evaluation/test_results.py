@@ -12,7 +12,7 @@ from tpgn_tf import TpgnError, evaluate
 from tpgn_tf.api import evaluation
 from tpgn_tf.data.captions.reader import clean_caption, read_captions
 from tpgn_tf.evaluation.results import Results
-from tpgn_tf.writers import coco
+from tpgn_tf.writers import caption_files
 
 
 class Photo(NamedTuple):
@@ -29,7 +29,9 @@ def read_results(path, photos, **options):
 
 def write_results(path, photos, captions):
     pairs = zip(photos, captions, strict=True)
-    coco.write_results(path, [{"image_id": p.image_id, "caption": text} for p, text in pairs])
+    caption_files.write_coco_results(
+        path, [{"image_id": p.image_id, "caption": text} for p, text in pairs]
+    )
 
 
 def results_file(folder, *ids, encoding="utf-8"):

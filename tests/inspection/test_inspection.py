@@ -20,7 +20,7 @@ from tpgn_tf.decoding.options import DecodingOptions
 from tpgn_tf.evaluation import given_captions
 from tpgn_tf.inspection import clusters, probes, study, vectors
 from tpgn_tf.inspection.projector import log_roles
-from tpgn_tf.inspection.words import Words
+from tpgn_tf.inspection.vectors import Words
 from tpgn_tf.inspection.writing import Writing
 from tpgn_tf.models import storage
 from tpgn_tf.text.tagger import TAGS

@@ -8,7 +8,7 @@ import signal
 import pytest
 
 from tpgn_tf import TpgnError
-from tpgn_tf.io import files, outputs
+from tpgn_tf.io import files
 from tpgn_tf.io.journal import Journal
 
 
@@ -87,9 +87,9 @@ def test_a_file_is_locked_under_any_name(tmp_path):
 
 def test_only_overwrite_replaces_a_file_and_nothing_replaces_an_input(tmp_path):
     (path := tmp_path / "trees.tsv").touch()
-    outputs.require_writable(path, "trees", False)
+    files.require_writable(path, "trees", False)
     path.write_text("mine")
-    outputs.require_writable(path, "trees", True)
+    files.require_writable(path, "trees", True)
     os.link(path, tmp_path / "same")
     for target, overwrite, cause in [
         (path, False, "give `overwrite`"),
@@ -98,7 +98,7 @@ def test_only_overwrite_replaces_a_file_and_nothing_replaces_an_input(tmp_path):
         (path / "below", True, "cannot be made"),
     ]:
         with pytest.raises(TpgnError, match=cause):
-            outputs.require_writable(target, "trees", overwrite, [path] if overwrite else [])
+            files.require_writable(target, "trees", overwrite, [path] if overwrite else [])
 
 
 def test_a_journal_that_is_cut_anywhere_gives_its_whole_entries_and_goes_on(tmp_path):

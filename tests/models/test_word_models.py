@@ -7,7 +7,7 @@ from scipy.special import log_softmax
 from tests import equations, tiny
 from tpgn_tf.decoding.decoder import Decoder
 from tpgn_tf.decoding.options import DecodingOptions
-from tpgn_tf.experiments.benchmarks.literal import LiteralUnbind
+from tpgn_tf.experiments.benchmarks.tensorflow_jobs import LiteralUnbind
 from tpgn_tf.models import storage, weights
 from tpgn_tf.models.examples import Examples, batch_signature
 from tpgn_tf.text.vocabulary import END, UNKNOWN, Vocabulary

@@ -11,7 +11,7 @@ import pytest
 from hypothesis import strategies as st
 
 from tpgn_tf import Caption, TpgnError
-from tpgn_tf.data.captions.entry import CaptionedPhoto
+from tpgn_tf.data.captions.base import CaptionedPhoto
 from tpgn_tf.data.captions.reader import read_captions
 from tpgn_tf.evaluation.results import Results
 from tpgn_tf.writers.caption_files import KINDS, Table, kind_of

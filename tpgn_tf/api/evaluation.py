@@ -8,17 +8,17 @@ from typing import Any
 
 from tpgn_tf import runtime
 from tpgn_tf.data.captions import reader
-from tpgn_tf.data.captions.reading import Reading, ReadingOptions
+from tpgn_tf.data.captions.base import Reading, ReadingOptions
 from tpgn_tf.data.dataset import SPLITS, Dataset
 from tpgn_tf.decoding.options import DecodingOptions
 from tpgn_tf.errors import TpgnError, UsageError
 from tpgn_tf.evaluation import bootstrap, scoring
 from tpgn_tf.evaluation.results import Results, are_results, distinct_share, require_whole
-from tpgn_tf.io import files, outputs, progress
+from tpgn_tf.io import files, progress
 from tpgn_tf.saved_models import DEFAULT_MODEL
 from tpgn_tf.settings import require_known
 from tpgn_tf.text.tokenizer import tokenize
-from tpgn_tf.writers import coco
+from tpgn_tf.writers import caption_files
 
 File = str | os.PathLike[str]
 
@@ -85,7 +85,7 @@ def evaluate(
             *files.paths(captions),
             data_dir and Path(data_dir, "dataset.json"),
         ]
-        outputs.require_writable(Path(write_results), "write_results", overwrite, inputs)
+        files.require_writable(Path(write_results), "write_results", overwrite, inputs)
 
     dataset = Dataset.open(Path(data_dir)) if data_dir else None
     generated, photos = _read(paths, files.paths(captions), reading, results_column)
@@ -119,7 +119,7 @@ def evaluate(
     rows = [{"image_id": photos[index].image_id, "caption": text} for index, text in said.items()]
     is_new = write_results and not Path(write_results).exists()
     if write_results and is_new:  # Even if they cannot be scored. An old file waits for success.
-        coco.write_results(Path(write_results), rows)
+        caption_files.write_coco_results(Path(write_results), rows)
     if against:
         theirs, _ = captions_by("against", str(against))
         if missing := [photos[index].name for index in said if index not in theirs]:
@@ -130,7 +130,7 @@ def evaluate(
         rival = [theirs[index] for index in said]
     scores = _score(list(said.values()), rival, [photo.captions for photo in chosen])
     if write_results and not is_new:
-        coco.write_results(Path(write_results), rows)
+        caption_files.write_coco_results(Path(write_results), rows)
     return scores | report
 
 

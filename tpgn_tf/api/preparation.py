@@ -12,12 +12,12 @@ import numpy as np
 
 from tpgn_tf import runtime
 from tpgn_tf.data import preparation
+from tpgn_tf.data.captions.base import Reading, ReadingOptions
 from tpgn_tf.data.captions.reader import CaptionedPhoto, read_captions_with_blanks
-from tpgn_tf.data.captions.reading import Reading, ReadingOptions
 from tpgn_tf.data.dataset import SPLITS
 from tpgn_tf.data.features import feature_sources, feature_store
 from tpgn_tf.data.features.feature_file import open_features
-from tpgn_tf.data.photos.photo_index import PhotoIndex
+from tpgn_tf.data.photo_names import PhotoIndex
 from tpgn_tf.data.splits import Splitter
 from tpgn_tf.errors import TpgnError, UsageError
 from tpgn_tf.io import files

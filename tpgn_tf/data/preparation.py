@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from tpgn_tf.data import left_out as report
-from tpgn_tf.data.captions.entry import CaptionedPhoto
+from tpgn_tf.data.captions.base import CaptionedPhoto
 from tpgn_tf.data.dataset import FORMAT, MAX_WORDS, Dataset, Photo
 from tpgn_tf.data.features import feature_store
 from tpgn_tf.data.features.feature_sources import FeatureSource
@@ -18,7 +18,7 @@ from tpgn_tf.data.text_only import read_text_only
 from tpgn_tf.data.tree_index import TreeIndex
 from tpgn_tf.errors import TpgnError
 from tpgn_tf.grammar.tree_file import read_trees
-from tpgn_tf.io import files, outputs, progress
+from tpgn_tf.io import files, progress
 from tpgn_tf.text.tokenizer import UNSPACED, UNSPACED_NOTE, tokenize
 from tpgn_tf.text.vocabulary import UNKNOWN, Vocabulary
 
@@ -73,7 +73,7 @@ def claim(folder: Path, overwrite: bool, inputs: Sequence[Path]) -> list[Path]:
                 f"{path}: was not written by `tpgn prepare`, and would be replaced. Choose another "
                 "`data_dir`, or give `overwrite`."
             )
-        outputs.require_writable(path, "data_dir", overwrite, inputs)
+        files.require_writable(path, "data_dir", overwrite, inputs)
     return foreign
 
 

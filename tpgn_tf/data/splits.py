@@ -9,13 +9,13 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
+from tpgn_tf.data import photo_names
 from tpgn_tf.data.captions import cells
-from tpgn_tf.data.captions.entry import METADATA, CaptionedPhoto, Table
+from tpgn_tf.data.captions.base import METADATA, CaptionedPhoto, Table
 from tpgn_tf.data.dataset import Photo
-from tpgn_tf.data.photos import photo_names
 from tpgn_tf.errors import TpgnError, UsageError
 from tpgn_tf.io import progress, text_files
-from tpgn_tf.text.lines import split_lines
+from tpgn_tf.io.text_files import split_lines
 
 RESTVAL = "restval"
 UNLISTED = "unlisted"

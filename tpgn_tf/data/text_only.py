@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from tpgn_tf.data.captions.entry import CaptionedPhoto
+from tpgn_tf.data import photo_names
+from tpgn_tf.data.captions.base import CaptionedPhoto
 from tpgn_tf.data.captions.reader import read_sentences
 from tpgn_tf.data.dataset import MAX_WORDS, Photo
 from tpgn_tf.data.left_out import LeftOut
-from tpgn_tf.data.photos import photo_names
 from tpgn_tf.errors import TpgnError
 from tpgn_tf.io import progress
 from tpgn_tf.text.tokenizer import tokenize

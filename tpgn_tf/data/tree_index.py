@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import regex
 
-from tpgn_tf.data.photos import photo_names
+from tpgn_tf.data import photo_names
 from tpgn_tf.grammar.tree import Tree, parse_tree
 from tpgn_tf.grammar.tree_file import KeyedTree
 

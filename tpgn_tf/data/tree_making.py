@@ -10,7 +10,7 @@ import threading
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from tpgn_tf.data.captions.entry import CaptionedPhoto
+from tpgn_tf.data.captions.base import CaptionedPhoto
 from tpgn_tf.data.dataset import MAX_WORDS
 from tpgn_tf.errors import TpgnError
 from tpgn_tf.grammar.parser import OVERPARSING, Parser

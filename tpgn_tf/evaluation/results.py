@@ -7,9 +7,8 @@ from pathlib import Path
 from typing import Protocol
 
 from tpgn_tf.data.captions import cells, reader
-from tpgn_tf.data.captions.entry import CaptionedPhoto, Table
-from tpgn_tf.data.captions.reading import Reading, ReadingOptions
-from tpgn_tf.data.photos.photo_names import NameIndex
+from tpgn_tf.data.captions.base import CaptionedPhoto, Reading, ReadingOptions, Table
+from tpgn_tf.data.photo_names import NameIndex
 from tpgn_tf.errors import TpgnError
 from tpgn_tf.io import progress, text_files
 

@@ -9,8 +9,8 @@ from typing import NamedTuple
 from tpgn_tf.errors import TpgnError
 from tpgn_tf.grammar.tree import MAX_DEPTH, ROOT, Tree, parse_tree
 from tpgn_tf.io import text_files
+from tpgn_tf.io.text_files import split_lines
 from tpgn_tf.text import tokenizer
-from tpgn_tf.text.lines import split_lines
 
 _ROOT_LABELS = {ROOT, "TOP", "S1", ""}
 _TRACE = "-NONE-"

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from tpgn_tf.inspection import clusters
-from tpgn_tf.inspection.words import Words
+from tpgn_tf.inspection.vectors import Words
 from tpgn_tf.text.tagger import TAGS
 
 # Each has a contrast of 3 or more against white, and they differ in hue or in darkness.

@@ -14,7 +14,7 @@ import jinja2
 from tpgn_tf.errors import TpgnError, UsageError
 from tpgn_tf.grammar.drawing import draw_svg
 from tpgn_tf.grammar.tree import parse_tree
-from tpgn_tf.io import files, outputs
+from tpgn_tf.io import files
 from tpgn_tf.results import Caption
 from tpgn_tf.text.tokenizer import tokenize
 from tpgn_tf.vision.photo_reader import thumbnail_url
@@ -93,7 +93,7 @@ class Gallery:
         if not source or text != _sealed(text.rpartition(_SEAL)[0]):
             raise UsageError(
                 f"`html={self._path}` exists, and is not a gallery as this version writes it. "
-                + outputs.REPLACE
+                + files.REPLACE
             )
         if _digest(theirs := html.unescape(source[1])) != _digest(str(self._source)):
             raise self._source.refusal(self._path, theirs)

@@ -12,7 +12,7 @@ from sklearn.preprocessing import StandardScaler
 
 from tpgn_tf.inspection import clusters
 from tpgn_tf.inspection.findings import Estimate, Table, resampled
-from tpgn_tf.inspection.words import Words
+from tpgn_tf.inspection.vectors import Words
 from tpgn_tf.text.tagger import TAGS
 
 REDUCED_WIDTH = 25

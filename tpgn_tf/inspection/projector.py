@@ -11,7 +11,7 @@ from tensorboard.plugins.projector import ProjectorConfig
 
 from tpgn_tf.data.dataset import Dataset
 from tpgn_tf.inspection import clusters, vectors
-from tpgn_tf.inspection.words import Words
+from tpgn_tf.inspection.vectors import Words
 from tpgn_tf.io import files
 from tpgn_tf.models.base import SentenceModel
 from tpgn_tf.models.tpgn.model import TPGN

@@ -15,7 +15,7 @@ from PIL import Image
 from tpgn_tf.data.dataset import Photo
 from tpgn_tf.errors import TpgnError
 from tpgn_tf.inspection import clusters, figures, findings
-from tpgn_tf.inspection.words import Words
+from tpgn_tf.inspection.vectors import Words
 from tpgn_tf.io import files
 from tpgn_tf.text.tagger import TAGS
 from tpgn_tf.vision.photo_reader import thumbnail_url

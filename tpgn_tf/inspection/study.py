@@ -11,7 +11,7 @@ from tpgn_tf.evaluation.cider import CiderD
 from tpgn_tf.evaluation.model_scores import features_for
 from tpgn_tf.inspection import clusters, interventions, probes, projector, report, steering, vectors
 from tpgn_tf.inspection.findings import Table
-from tpgn_tf.inspection.words import Words
+from tpgn_tf.inspection.vectors import Words
 from tpgn_tf.io import files, progress
 from tpgn_tf.io.formats import Format
 from tpgn_tf.models import storage

@@ -14,7 +14,7 @@ from tpgn_tf.decoding.decoder import Decoder
 from tpgn_tf.decoding.options import DecodingOptions
 from tpgn_tf.evaluation import given_captions
 from tpgn_tf.inspection import clusters, vectors
-from tpgn_tf.inspection.words import Words
+from tpgn_tf.inspection.vectors import Words
 from tpgn_tf.models.base import Captioner
 from tpgn_tf.models.tpgn.model import TPGN
 from tpgn_tf.results import Caption

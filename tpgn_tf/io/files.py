@@ -1,4 +1,4 @@
-"""Writes files so that a crash never leaves half of one."""
+"""Writes files so that a crash never leaves half of one, and only `overwrite` replaces a user's."""
 
 import contextlib
 import errno
@@ -9,16 +9,18 @@ import secrets
 import stat
 import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import IO, Any
 
 import filelock
 
-from tpgn_tf.errors import TpgnError
+from tpgn_tf.errors import TpgnError, UsageError
+from tpgn_tf.io import progress
 
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _MOMENT = 0.25  # Seconds.
+REPLACE = "Name a new file, or give `overwrite` to replace it."
 
 
 def paths(given: str | os.PathLike[str] | Sequence[str | os.PathLike[str]]) -> list[Path]:
@@ -176,3 +178,35 @@ def _locked(path: Path, refusal: str) -> Iterator[None]:
         raise TpgnError(refusal) from None
     with held:
         yield
+
+
+def require_writable(
+    path: Path,
+    argument: str,
+    overwrite: bool,
+    inputs: Iterable[str | os.PathLike[str] | None] = (),
+) -> None:
+    """Call it before the work. An input is never replaced, and an empty file always may be."""
+    named = f"`{argument}={path}`"
+    if not os.path.exists(path):
+        folder = next(filter(os.path.exists, real_path(path).parents))
+        if not (folder.is_dir() and os.access(folder, os.W_OK)):
+            raise UsageError(f"{named} cannot be made in {folder}. Name a file in another folder.")
+        return
+    if not path.is_file():
+        raise UsageError(f"{named} is a folder or a device. Name a file to write.")
+    if any(given and os.path.exists(given) and path.samefile(given) for given in inputs):
+        raise UsageError(f"{named} would overwrite an input. Name a new file.")
+    if path.stat().st_size and not overwrite:
+        raise UsageError(f"{named} exists. {REPLACE}")
+    if not os.access(path, os.W_OK):
+        raise UsageError(f"{named} is read-only. Make it writable, or name a new file.")
+
+
+def make_private(path: Path) -> None:
+    """A file that is open to everyone becomes its owner's alone. One for a group stays so."""
+    if path.exists() and (mode := path.stat().st_mode) & stat.S_IRWXO:
+        try:
+            path.chmod(mode & stat.S_IRWXU)
+        except OSError:  # It is another user's, or on a read-only mount.
+            progress.warn(f"{path}: anyone on this machine can read it. Run chmod o= on it.")

@@ -72,3 +72,15 @@ def _unpacked(path: Path) -> bytes:
                 return unzipped.read()
         except (gzip.BadGzipFile, zlib.error, EOFError) as error:
             raise TpgnError(f"{path}: cut short or damaged ({error}). Download it again.") from None
+
+
+def split_lines(text: str) -> list[str]:
+    """Unlike `str.splitlines`, leaves a form feed, U+0085 or U+2028 inside its line.
+
+    So it does with a carriage return, unless that is how the file ends its lines.
+    """
+    if "\r" in text:
+        returns = len(re.findall(r"\r(?![\r\n])", text))
+        if returns > text.count("\n") or (returns > 1 and text.endswith("\r")):
+            return re.split(r"\r\n?|\n", text)
+    return [line.rstrip("\r") for line in text.split("\n")]

@@ -7,8 +7,8 @@ from typing import Any
 
 from tpgn_tf.errors import TpgnError
 from tpgn_tf.io import text_files
+from tpgn_tf.io.text_files import split_lines
 from tpgn_tf.text import tokenizer
-from tpgn_tf.text.lines import split_lines
 from tpgn_tf.text.vocabulary import Vocabulary
 
 _WORD_AND_COUNT = re.compile(r"\s*(\S+?)(?:(?:\s+|[,;])\d+(?<!\d,\d\d\d))?\s*")

@@ -6,14 +6,13 @@ import csv
 import io
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from tpgn_tf.data.photos import photo_names
+from tpgn_tf.data import photo_names
 from tpgn_tf.errors import TpgnError, UsageError
-from tpgn_tf.io import files, outputs, spreadsheet, text_files
-from tpgn_tf.writers import coco
+from tpgn_tf.io import files, spreadsheet, text_files
 from tpgn_tf.writers.rows import COLUMNS, Row, tags_text
 
 _COCO_NAME = re.compile(r"(?:coco_[a-z]+\d{4}_)?(\d{12})")
@@ -58,7 +57,7 @@ class CaptionFile:
 
     def _foreign(self) -> TpgnError:
         return UsageError(
-            f"`output={self.path}` exists, and is no file of generated captions. {outputs.REPLACE}"
+            f"`output={self.path}` exists, and is no file of generated captions. {files.REPLACE}"
         )
 
     def _damaged(self, line: int, cause: object) -> TpgnError:
@@ -197,7 +196,7 @@ class CocoResults(CaptionFile):
             | {name: value for name, value in row.items() if name != "image"}
             for image_id, row in zip(ids if numbered else names, rows, strict=True)
         ]
-        coco.write_results(self.path, [*self._results, *new])
+        write_coco_results(self.path, [*self._results, *new])
 
 
 KINDS = {".csv": Table, ".jsonl": JsonLines, ".json": CocoResults}
@@ -220,3 +219,8 @@ def _headings(cells: list[str]) -> list[str]:
 
 def _ending(line: str) -> str:
     return line[len(line.rstrip("\r\n")) :]
+
+
+def write_coco_results(path: Path, results: Iterable[Mapping[str, Any]]) -> None:
+    """Each has an "image_id" and a "caption". In ASCII: pycocotools reads in the locale's code."""
+    files.write_text(path, "[\n" + ",\n".join(map(json.dumps, results)) + "\n]\n")

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from tpgn_tf.data.captions.folder import caption_files
-from tpgn_tf.data.photos.photo_names import canonical
+from tpgn_tf.data.photo_names import canonical
 from tpgn_tf.errors import TpgnError
 from tpgn_tf.io import files, progress
 from tpgn_tf.vision.photo_reader import has_extension

@@ -15,7 +15,7 @@ import filelock
 from tpgn_tf.captcha.collect.team import Team
 from tpgn_tf.captcha.pool import intake
 from tpgn_tf.data.captions.reader import clean_caption, read_captions
-from tpgn_tf.data.photos.photo_index import PhotoIndex
+from tpgn_tf.data.photo_names import PhotoIndex
 from tpgn_tf.errors import TpgnError
 from tpgn_tf.io import files, progress, spreadsheet
 from tpgn_tf.vision import photo_reader

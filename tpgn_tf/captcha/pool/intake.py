@@ -8,11 +8,11 @@ from PIL import Image
 
 from tpgn_tf.captcha.grading import lexicon
 from tpgn_tf.captcha.pool.pool import COPIES, Pool, PoolPhoto
+from tpgn_tf.data import photo_names
 from tpgn_tf.data.captions.reader import CaptionedPhoto
 from tpgn_tf.data.features.feature_store import photo_key
 from tpgn_tf.data.left_out import LeftOut
-from tpgn_tf.data.photos import photo_names
-from tpgn_tf.data.photos.photo_index import PhotoIndex
+from tpgn_tf.data.photo_names import PhotoIndex
 from tpgn_tf.errors import TpgnError
 from tpgn_tf.io import files, progress, text_files
 from tpgn_tf.vision.photo_reader import find_photos, read_photo

@@ -5,7 +5,6 @@ import json
 import re
 from pathlib import Path
 
-from tpgn_tf.captcha import private_files
 from tpgn_tf.errors import TpgnError
 from tpgn_tf.io import files
 from tpgn_tf.io.formats import Format
@@ -78,7 +77,7 @@ class Pool:
         if not cls.exists(folder):
             raise TpgnError(f"{folder}: holds no pool. Make one with `tpgn captcha_pool`.")
         content = FORMAT.read(folder / _FILE)
-        private_files.restrict(folder / _FILE)
+        files.make_private(folder / _FILE)
         try:
             pool = cls(
                 folder,

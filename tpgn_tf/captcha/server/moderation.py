@@ -10,7 +10,7 @@ from tpgn_tf.captcha.pool.pool import REFERENCES_ADVISED, Pool
 from tpgn_tf.captcha.server import ledger
 from tpgn_tf.captcha.server.ledger import Ledger
 from tpgn_tf.captcha.server.store import Store
-from tpgn_tf.data.photos.photo_names import NameIndex
+from tpgn_tf.data.photo_names import NameIndex
 from tpgn_tf.errors import TpgnError
 from tpgn_tf.io import files
 

@@ -8,9 +8,9 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from tpgn_tf.captcha import private_files
 from tpgn_tf.captcha.server.records import FORMAT
 from tpgn_tf.errors import TpgnError
+from tpgn_tf.io import files
 
 TIMEOUT_SECONDS = 2.0
 _SCHEMA = (
@@ -37,7 +37,7 @@ class SqliteStore:
             )
             self._lay_out()
             for suffix in ("", "-wal", "-shm"):
-                private_files.restrict(Path(f"{path}{suffix}"))
+                files.make_private(Path(f"{path}{suffix}"))
             # If a replica that starts at the same moment holds the file, that one makes the switch.
             with contextlib.suppress(sqlite3.OperationalError):
                 self._database.execute("PRAGMA journal_mode = WAL")

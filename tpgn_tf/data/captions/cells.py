@@ -7,8 +7,8 @@ import warnings
 from ast import literal_eval
 from typing import Any
 
+from tpgn_tf.data import photo_names
 from tpgn_tf.data.captions import headings
-from tpgn_tf.data.photos import photo_names
 from tpgn_tf.text.tokenizer import UNSPACED
 
 CAPTION_NUMBER = re.compile(r"(?<=\S)(?:#[a-z]{2,4})?#\d+$")  # Flickr's `1.jpg#0`.

@@ -10,12 +10,10 @@ import statistics
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
-from tpgn_tf.data import splits
+from tpgn_tf.data import photo_names, splits
 from tpgn_tf.data.captions import cells, headings
-from tpgn_tf.data.captions.entry import CaptionedPhoto, Cells, Refused, Table
+from tpgn_tf.data.captions.base import CaptionedPhoto, Cells, Reading, Refused, Table
 from tpgn_tf.data.captions.json_file import REJECTED
-from tpgn_tf.data.captions.reading import Reading
-from tpgn_tf.data.photos import photo_names
 from tpgn_tf.errors import TpgnError
 from tpgn_tf.io import progress
 

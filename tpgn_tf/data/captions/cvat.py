@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 from xml.etree import ElementTree
 
-from tpgn_tf.data.captions.entry import Cells, Table
+from tpgn_tf.data.captions.base import Cells, Table
 from tpgn_tf.errors import TpgnError
 
 

@@ -7,10 +7,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from tpgn_tf.data.captions import cells, headings
-from tpgn_tf.data.captions.entry import CaptionedPhoto, Refused, Table
-from tpgn_tf.data.captions.reading import Reading
+from tpgn_tf.data.captions.base import CaptionedPhoto, Reading, Refused, Table
 from tpgn_tf.io import progress, spreadsheet
-from tpgn_tf.text.lines import split_lines
+from tpgn_tf.io.text_files import split_lines
 
 _SEPARATORS = "\t;|, "  # A space separates only the name from its caption.
 _NAME_AND_CAPTION = re.compile(

@@ -6,15 +6,13 @@ import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from tpgn_tf.data import splits
+from tpgn_tf.data import photo_names, splits
 from tpgn_tf.data.captions import cells, headings, json_file
-from tpgn_tf.data.captions.entry import Cells, Table
-from tpgn_tf.data.captions.reading import ReadingOptions
-from tpgn_tf.data.photos import photo_names
+from tpgn_tf.data.captions.base import Cells, ReadingOptions, Table
 from tpgn_tf.errors import TpgnError
 from tpgn_tf.io import text_files
+from tpgn_tf.io.text_files import split_lines
 from tpgn_tf.text import cleaning
-from tpgn_tf.text.lines import split_lines
 
 _SIDECARS = (".caption", ".txt", ".json")  # Of one photo's, the first is read.
 _NOTES = ("readme", "license", "licence", "classes")

@@ -10,7 +10,7 @@ from typing import Any
 
 from tpgn_tf.data import splits
 from tpgn_tf.data.captions import cells, headings
-from tpgn_tf.data.captions.entry import Cells, Table
+from tpgn_tf.data.captions.base import Cells, Table
 from tpgn_tf.errors import TpgnError
 
 REJECTED = "rejected."  # Before the heading of what its own data set marks as bad.

@@ -7,17 +7,15 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from unicodedata import normalize
 
-from tpgn_tf.data import splits
+from tpgn_tf.data import photo_names, splits
 from tpgn_tf.data.captions import cells, cvat, delimited, folder, json_file
+from tpgn_tf.data.captions.base import METADATA, CaptionedPhoto, Reading, ReadingOptions, Table
 from tpgn_tf.data.captions.columns import Columns
-from tpgn_tf.data.captions.entry import METADATA, CaptionedPhoto, Table
-from tpgn_tf.data.captions.reading import Reading, ReadingOptions
-from tpgn_tf.data.photos import photo_names
 from tpgn_tf.errors import TpgnError
 from tpgn_tf.io import progress, text_files
+from tpgn_tf.io.text_files import split_lines
 from tpgn_tf.text import cleaning
 from tpgn_tf.text.cleaning import clean_caption
-from tpgn_tf.text.lines import split_lines
 from tpgn_tf.vision import photo_reader
 
 ENDINGS = (".json", ".jsonl", ".csv", ".tsv", ".txt")

@@ -11,8 +11,7 @@ from tpgn_tf.data.captions.reader import CaptionedPhoto
 from tpgn_tf.data.features import feature_store
 from tpgn_tf.data.features.feature_file import FeatureFile
 from tpgn_tf.data.features.feature_store import FeatureStore
-from tpgn_tf.data.photos.photo_index import PhotoIndex
-from tpgn_tf.data.photos.photo_names import NameIndex
+from tpgn_tf.data.photo_names import NameIndex, PhotoIndex
 from tpgn_tf.errors import TpgnError
 from tpgn_tf.io import progress
 from tpgn_tf.vision import photo_reader

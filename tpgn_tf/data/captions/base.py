@@ -1,14 +1,45 @@
-"""What captions are read into: first a table, and then an entry for each photo."""
+"""The reader's types: its options, the table that a file becomes, and an entry for each photo."""
 
 import dataclasses
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from tpgn_tf.errors import TpgnError
+from tpgn_tf.settings import Settings, setting
 
 METADATA = ("metadata.jsonl", "metadata.csv")  # What a Hugging Face image folder holds.
 
 Cells = dict[str, Any]  # By heading. A row need not have every column.
+
+
+@dataclasses.dataclass(frozen=True)
+class ReadingOptions(Settings):
+    """The user's word on what the contents leave open."""
+
+    photo_column: str = setting(
+        "", "The column or key that names the photos: its heading, or its number from 1."
+    )
+    caption_column: str = setting(
+        "", "The column or key that holds the captions, in the same way; or several, with commas."
+    )
+    encoding: str = setting("", "The captions' encoding, such as cp1250. By default, detected.")
+
+
+@dataclasses.dataclass(frozen=True)
+class Reading:
+    """The options, and what the command knows.
+
+    Attributes:
+      matches: Gives the photos at hand that a name fits. That tells their column from others.
+      for_training: Say which columns were taken, and refuse names that match nothing.
+      walked: Folders whose unreadable parts the command has reported already.
+    """
+
+    options: ReadingOptions = dataclasses.field(default_factory=ReadingOptions)
+    matches: Callable[[str], Sequence[object]] = lambda name: ()
+    for_training: bool = False
+    walked: Sequence[Path] = ()
 
 
 class Refused(NamedTuple):

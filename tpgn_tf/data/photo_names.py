@@ -1,14 +1,16 @@
-"""Matches the names that people write for photos with the names under which things are stored."""
+"""Matches the names that people write for photos with stored names, and with files on disk."""
 
 import collections
-import itertools
+import filecmp
+import os
 import re
 import unicodedata
 import urllib.parse
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
 
 from tpgn_tf.errors import TpgnError
-from tpgn_tf.vision.photo_reader import has_extension
+from tpgn_tf.vision.photo_reader import has_extension, walk_files
 
 _UPLOAD_MARK = re.compile(r"(?<=/)[0-9a-f]{8}-(?=[^/]*$)|^[0-9a-f]{8}-")  # Label Studio's.
 _NUMBER = re.compile(r"(?:coco_[a-z]+\d{4}_)?0*(\d+)")
@@ -17,7 +19,7 @@ _Parts = tuple[str, ...]
 
 
 def names_a_photo(name: str) -> bool:
-    """The same, for a name that may be a web address with a query."""
+    """Whether it has a photo's extension. It may be a web address with a query."""
     return has_extension(name) or ("?" in name and has_extension(_without_address(name)))
 
 
@@ -141,6 +143,37 @@ def _extensions_agree(first: str, second: str) -> bool:
     return len(extensions) < 2
 
 
-def _shared_ending(first: Iterable[str], second: Iterable[str]) -> int:
-    pairs = zip(reversed(list(first)), reversed(list(second)), strict=False)
-    return sum(1 for _ in itertools.takewhile(lambda pair: pair[0] == pair[1], pairs))
+def _shared_ending(first: Sequence[str], second: Sequence[str]) -> int:
+    return len(os.path.commonprefix([first[::-1], second[::-1]]))  # noqa: RUF071 (Not text.)
+
+
+class PhotoIndex:
+    """The files under some folders, by name. `NameIndex` says which spellings match."""
+
+    def __init__(self, folders: Sequence[Path]) -> None:
+        self.folders = list(folders)
+        self._names = NameIndex(entry for folder in folders for entry in _entries(folder))
+        self.matches = self._names.matches
+
+    def find(self, name: str) -> Path | None:
+        """The absolute path of the photo, or None if there is none of that name.
+
+        Raises:
+          TpgnError: The name fits two different photos, or two photos' names fit one file.
+        """
+        paths = [Path(root, below) for root, below in self._names.find(name)]
+        for other in paths[1:]:
+            if not filecmp.cmp(paths[0], other, shallow=False):
+                raise TpgnError(
+                    f"The name {name} fits both {paths[0]} and {other}. Write its folder and "
+                    "extension in the captions file, or point `images` at one folder only."
+                )
+        return paths[0] if paths else None
+
+
+def _entries(folder: Path) -> Iterator[tuple[str, str]]:
+    if not folder.is_dir():
+        raise TpgnError(f"{folder}: not a folder. Point `images` at the folder of unpacked photos.")
+    root = os.path.abspath(folder)
+    for path in walk_files(Path(root)):
+        yield root, str(path).removeprefix(root).lstrip(os.sep)

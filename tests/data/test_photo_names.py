@@ -2,7 +2,7 @@ import unicodedata
 
 import pytest
 
-from tpgn_tf.data.photos.photo_index import PhotoIndex
+from tpgn_tf.data.photo_names import PhotoIndex
 from tpgn_tf.errors import TpgnError
 
 

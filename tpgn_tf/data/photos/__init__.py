@@ -1,1 +1,0 @@
-"""Reads photos, and finds them by name."""
