@@ -14,12 +14,16 @@ _EXPORT_DIR = flags.DEFINE_string(
     "export_dir", None, "The folder of the versions. (default: saved_models/NAME)"
 )
 _BACKBONE_PATH = flags.backbone_path()
-_DECODING = flags.beam_search()
+_WORDS = flags.words()
+_DECODING = [
+    *flags.beam_search(),
+    *flags.decoding(["prefix", "ban", "allow_repeats", "naming", "processors"]),
+]
 
 
 def main(_: list[str]) -> None:
-    options = flags.given(_DECODING)
-    print(export(_MODEL.value, _EXPORT_DIR.value, backbone_path=_BACKBONE_PATH.value, **options))
+    options = flags.given([*_DECODING, _BACKBONE_PATH.name, _WORDS.name])
+    print(export(_MODEL.value, _EXPORT_DIR.value, **options))
 
 
 if __name__ == "__main__":

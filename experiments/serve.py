@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 _MODEL = flags.ensemble()
 _NAME = flags.DEFINE_string("model_name", None, "Its name in URLs. (default: its folder's)")
 _BACKBONE_PATH = flags.backbone_path()
+_WORDS = flags.words()
 _PRECISION = flags.precision()
 _HOST = flags.host()
 _PORT = flags.port(8501)
@@ -75,22 +76,21 @@ def main(_: list[str]) -> None:
 def _open_model() -> tuple[str, "Versions"]:
     runtime.start_tensorflow()
     from tpgn_tf.models import ensemble
+    from tpgn_tf.naming.nouns import read_words
     from tpgn_tf.serving import export_cache
     from tpgn_tf.serving.servable import Versions
 
     models, bfloat16 = _MODEL.value, runtime.uses_bfloat16(_PRECISION.value)
     if given := export_cache.given_export(models):
-        if unused := flags.given(["backbone_path", "import"]):
-            raise flags.Error(
-                f"--{next(iter(unused))} cannot change an export. Give it to `tpgn export`"
-            )
+        flags.refuse(["backbone_path", "words", "import"], "cannot change an export")
         return given[0], Versions(given[1], bfloat16)
 
-    write = functools.partial(export, models, backbone_path=_BACKBONE_PATH.value)
+    words = read_words(_WORDS.value) if _WORDS.value else None
+    write = functools.partial(export, models, backbone_path=_BACKBONE_PATH.value, words=words)
     if flags.given(["import"]):
         version = export_cache.temporary(write)
     else:
-        version = export_cache.cached(write, models, [_BACKBONE_PATH.value])
+        version = export_cache.cached(write, models, [_BACKBONE_PATH.value, words])
     with version as folder:
         return ensemble.name_of(models), Versions(folder, bfloat16)
 

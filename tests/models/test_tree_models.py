@@ -125,8 +125,10 @@ def test_every_generated_tree_is_whole_and_made_of_dictionary_rules(decoder, max
     )
 
     draws = np.random.default_rng(0).random((20, model.max_actions(max_length)), np.float32)
-    actions = search.search(features, options, draws).actions[:, 0]
-    in_graph = [tree.decode() for tree in text.trees(model.spec, actions, max_length).numpy()]
+    written = search.write(features, options, draws)
+    actions, words = written.actions[:, 0], written.words[:, 0]
+    brackets = text.Words(search).trees(actions, words, max_length)
+    in_graph = [tree.decode() for tree in brackets.numpy()]
     assert in_graph == [str(model.tree(row[row > 0].tolist())) for row in actions.numpy()]
 
 

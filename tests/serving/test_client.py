@@ -57,6 +57,15 @@ def test_the_command_sends_any_format_and_names_a_broken_photo(server, tpgn, tmp
     assert "03b.jpg: a web page" in result.stderr and server.requests == 2
 
 
+def test_steering_is_sent_with_each_photo(server, photo):
+    options = {"ban": ["red"], "require": ["the grass", "dog"]}
+    want = tpgn_tf.load(server.model).caption(photo, **options)
+    assert [c.tree for c in Client(server.url).stream([photo] * 2, **options)] == [want.tree] * 2
+    assert "not NUON" in str(next(Client(server.url).stream([photo], pattern="DET NUON")))
+    with pytest.raises(TpgnError, match="no comma"):
+        next(Client(server.url).stream([photo], ban=["red, white"]))
+
+
 def test_a_photo_too_large_for_the_graph_is_scaled_down_first(photo, monkeypatch):
     monkeypatch.setattr(client, "MAX_PIXELS", 1000)
     assert client._encode(photo)[16:24] == (32).to_bytes(4) + (24).to_bytes(4)

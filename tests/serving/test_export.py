@@ -2,6 +2,7 @@ import io
 import shutil
 import struct
 import subprocess
+import types
 import zlib
 from pathlib import Path
 
@@ -43,6 +44,11 @@ PHOTOS = [encoded(photo_model.picture(seed)) for seed in range(6)]
 def session(exported):
     """For a property test, which would repeat an export that fails for every example."""
     return exported("tpgn")[1]
+
+
+@pytest.fixture(scope="module")
+def neighbours_caption(session):
+    return session(PHOTOS[1:2])["caption"][0]
 
 
 def assert_as_in_python(folder, session, photos):
@@ -146,13 +152,13 @@ def test_large_photos_are_decoded_one_by_one(monkeypatch):
     edits=st.lists(st.tuples(st.integers(0, 160), st.binary(max_size=3)), max_size=3),
     png=st.booleans(),
 )
-def test_no_garbled_photo_harms_its_neighbour(edits, png, session):
+def test_no_garbled_photo_harms_its_neighbour(edits, png, session, neighbours_caption):
     content = bytearray(encoded(photo_model.picture(0), "PNG" if png else "JPEG"))
     for place, replacement in edits:
         content[place : place + 2] = replacement
     got = session([bytes(content), PHOTOS[1]])
     assert bool(got["error"][0]) != bool(got["caption"][0])
-    assert got["caption"][1] == session(PHOTOS[1:2])["caption"][0]
+    assert got["caption"][1] == neighbours_caption
 
 
 def test_explain_pairs_each_u_with_the_word_it_produced_after_beams_are_reordered(exported):
@@ -172,7 +178,10 @@ MARKS = tiny.spec(vocabulary=Vocabulary(["man", "é", "🐕", "n't", "'s", "'ve"
 
 @given(st.lists(st.integers(4, len(MARKS.vocabulary) - 1), max_size=9))
 def test_the_graph_joins_words_as_python_does(ids):
-    [got] = text.captions(MARKS, tf.constant([[*ids, 2, 0]])).numpy()
+    decoder = types.SimpleNamespace(
+        model=types.SimpleNamespace(spec=MARKS), tokens=MARKS.vocabulary.tokens
+    )
+    [got] = text.Words(decoder).captions(tf.constant([[*ids, 2, 0]])).numpy()
     assert got.decode() == detokenize(MARKS.vocabulary.tokens[i] for i in ids)
 
 
@@ -223,19 +232,20 @@ def test_score_and_trace_take_the_intervention_that_python_takes(exported):
             values["S"].reshape(-1)[:4] = 0
         return {"u": unbinding[1]} if step == 1 else None
 
-    want = tpgn_tf.load(folder).caption(PHOTOS[0], intervene=intervene, max_length=4)
-    assert len(want.words) == 4  # It is cut off, so its log_prob is that of its words alone.
+    model, caption = tpgn_tf.load(folder), "a red dog runs"
+    [want] = model.score(PHOTOS[0], [caption], intervene=intervene)
     edits = {
         "S": np.array([sentence.tobytes(), b"", b"", sentence.tobytes()[:-4]], object),
         "u": np.array([unbinding.tobytes(), b"", np.full(9, np.inf, "<f4").tobytes(), b""], object),
     }
     for signature in ("score", "trace"):
-        got = session(PHOTOS[:1] * 4, signature, caption=[want.text] * 4, **edits)
-        edited, plain = map(sum, got["word_log_probs"][:2])
+        got = session(PHOTOS[:1] * 4, signature, caption=[caption] * 4, **edits)
+        edited, plain = got["log_prob"][:2]
         assert edited == pytest.approx(want.log_prob, abs=2e-3) and abs(plain - edited) > 0.05
         assert [error[:3] for error in got["error"]] == ["", "", "`u`", "`S`"]
-    assert_allclose(got["u"][0][1], unbinding[1])
-    assert not np.ravel(got["S"][0][0])[:4].any()
+    trace = model.trace(PHOTOS[0], caption, intervene=intervene)
+    for name in ("S", "u", "f"):
+        assert_allclose(got[name][0][:4], trace.values[name], atol=2e-3)
 
 
 def test_every_signature_has_a_warm_up_request_that_works(exported):
@@ -281,7 +291,12 @@ def test_a_users_layer_that_needs_a_gpu_is_refused(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize(
     ("options", "message"),
-    [({"decoder": "sample"}, "cannot sample"), ({"backbone_path": "x"}, "takes features")],
+    [
+        ({"decoder": "sample"}, "cannot sample"),
+        ({"backbone_path": "x"}, "takes features"),
+        ({"require": ["dog"]}, "its signature steer"),
+        ({"words": ["otter"]}, "siglip"),
+    ],
 )
 def test_an_option_that_cannot_apply_is_refused(options, message, tmp_path):
     model = Pipeline("tiny", tiny.model("rnn"))
@@ -295,6 +310,8 @@ def test_an_interrupted_export_leaves_no_version_and_none_is_overwritten(tmp_pat
     model, seen = Pipeline("tiny", tiny.model("rnn")), []
     (tmp_path / "7").mkdir()
     (tmp_path / "batching.config").write_text("tuned")
+    every = Signatures.all  # One is enough here, and far quicker.
+    monkeypatch.setattr(Signatures, "all", lambda s: {"serving_default": every(s)["from_features"]})
     write_out = type(keras.export.ExportArchive()).write_out
 
     def killed_after_writing(archive, *arguments, **keywords):
@@ -311,7 +328,7 @@ def test_an_interrupted_export_leaves_no_version_and_none_is_overwritten(tmp_pat
         not any((tmp_path / "7").iterdir())
         and (tmp_path / "batching.config").read_text() == "tuned"
     )
-    assert all(Session(tmp_path / "8")(tiny.features(2))["caption"])  # It has no backbone.
+    assert all(Session(tmp_path / "8")(tiny.features(2))["caption"])
 
 
 @pytest.fixture(scope="module")

@@ -11,6 +11,7 @@ from tpgn_tf.errors import UsageError
 if TYPE_CHECKING:
     from tpgn_tf.api.pipeline import Pipeline
     from tpgn_tf.models.ensemble import Names
+    from tpgn_tf.naming.nouns import Words
 
 
 def export(
@@ -18,6 +19,7 @@ def export(
     export_dir: str | os.PathLike[str] | None = None,
     *,
     backbone_path: str | os.PathLike[str] | None = None,
+    words: "Words | None" = None,
     **options: Any,
 ) -> Path:
     """Writes a captioner for TF Serving and `tpgn serve`, as the next version in `export_dir`.
@@ -27,7 +29,9 @@ def export(
         returned, with its weights as they now are.
       export_dir: The folder of the versions. By default, saved_models/NAME.
       backbone_path: A local copy of the backbone's weights. By default, the one given to `load`.
-      options: Those of `Pipeline.caption` for plain or diverse beam search. The export keeps them.
+      words: Your own nouns, as for `load`. By default, those given to `load`.
+      options: Those of `Pipeline.caption` for plain or diverse beam search, which the export keeps.
+        It takes `pattern`, `like` and `require` with each request instead.
 
     Returns:
       The new version's folder.
@@ -37,6 +41,7 @@ def export(
     """
     runtime.start_tensorflow()
     from tpgn_tf.api.pipeline import Pipeline, open_captioner
+    from tpgn_tf.naming.decoder import open_decoder
     from tpgn_tf.serving.export import write_version
 
     if isinstance(model, str | os.PathLike | list | tuple):
@@ -46,9 +51,14 @@ def export(
             "`model` must be a name, a run folder, a list of them, or a captioner from "
             f"tpgn_tf.load(). It is of type {type(model).__name__}."
         )
-    captioner, weights = model.keras_model, backbone_path or model.backbone_path
-    chosen = DecodingOptions.for_model(captioner.spec, **options)
+    chosen = DecodingOptions.for_model(model.keras_model.spec, **options)
     if not chosen.has_beam:
         raise UsageError("An export cannot sample. Use `decoder=beam` or `decoder=diverse_beam`.")
-    folder = Path(export_dir or Path("saved_models", model.name))
-    return write_version(captioner, chosen, folder, Path(weights) if weights else None)
+    if chosen.pattern or chosen.like or chosen.require:
+        raise UsageError(
+            "`pattern`, `like` and `require` are not fixed in an export. Send them with each "
+            "photo, to its signature steer."
+        )
+    weights = Path(backbone_path) if backbone_path else model.backbone_path
+    decoder = open_decoder(model.keras_model, words, weights) if words else model.decoder
+    return write_version(decoder, chosen, Path(export_dir or f"saved_models/{model.name}"), weights)

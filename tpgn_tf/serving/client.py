@@ -88,6 +88,10 @@ class Client:
         require: Sequence[str] = (),
     ) -> Iterator[Caption | TpgnError]:
         """Yields each photo's caption or its own error. Raises if the server fails as a whole."""
+        if any("," in phrase for phrase in (*ban, *require)):
+            raise UsageError(
+                "A server takes no comma in `ban` or `require`. Give each phrase apart."
+            )
         steering = {"pattern": pattern, "like": like}
         steering |= {"ban": ",".join(ban), "require": ",".join(require)}
         remaining = iter(photos)

@@ -14,9 +14,9 @@ from tensorflow_serving.apis import prediction_log_pb2
 
 from tpgn_tf.decoding.decoder import Decoder
 from tpgn_tf.decoding.options import DecodingOptions
+from tpgn_tf.decoding.patterns import pattern_tags
 from tpgn_tf.errors import TpgnError, UsageError
 from tpgn_tf.io import files
-from tpgn_tf.models.base import Captioner
 from tpgn_tf.serving.contract import MAX_BATCH_SIZE
 from tpgn_tf.serving.signatures import Signature, Signatures
 from tpgn_tf.vision.backbone import open_backbones
@@ -35,13 +35,14 @@ _GPU_ONLY = ("Cudnn", "Nccl")
 
 
 def write_version(
-    model: Captioner, options: DecodingOptions, export_dir: Path, backbone_path: Path | None = None
+    decoder: Decoder, options: DecodingOptions, export_dir: Path, backbone_path: Path | None = None
 ) -> Path:
     """Writes `export_dir/N`, with N one above the highest there, and returns it.
 
     The server loads any numbered folder that it sees, so the number is given only once the folder
     is complete. A `batching.config` that is already there is left as its owner tuned it.
     """
+    model = decoder.model
     given = model.spec.backbone.name == EXTERNAL
     if given and backbone_path:
         raise UsageError("`backbone_path` cannot apply: this model takes features, and not photos.")
@@ -49,7 +50,7 @@ def write_version(
     # `tpgn serve` turns this on where the processor gains by it. In TF Serving it stays off.
     archive, bfloat16 = keras.export.ExportArchive(), tf.Variable(False, False, name="bfloat16")
     archive.add_variable_collection("bfloat16", [bfloat16])
-    signatures = Signatures(Decoder(model), options, backbone, bfloat16).all()
+    signatures = Signatures(decoder, options, backbone, bfloat16).all()
     for layer in [model, *backbone.networks] if backbone else [model]:
         archive.track(layer)
     for name, (function, inputs) in signatures.items():
@@ -62,6 +63,7 @@ def write_version(
             archive.write_out(str(partial), verbose=False)
             _require_cpu_ops(partial)
             _write_warmup(partial / WARMUP_FILE, signatures)
+            files.write_json(partial / PATTERN_TAGS_FILE, pattern_tags(model))
             if not (export_dir / BATCHING_FILE).exists():
                 files.write_text(export_dir / BATCHING_FILE, _BATCHING)
             for path in filter(Path.is_file, partial.rglob("*")):

@@ -16,6 +16,7 @@ from tpgn_tf import layers
 from tpgn_tf.errors import UsageError
 from tpgn_tf.io import progress
 from tpgn_tf.models import storage
+from tpgn_tf.naming import nouns
 from tpgn_tf.serving.export import version_numbers
 
 _KEPT_EXPORTS = 4
@@ -68,10 +69,10 @@ def _is_version(folder: Path) -> bool:
 
 
 def _digest(models: Sequence[str], inputs: Sequence[object]) -> str:
-    """Of the weights, and of the code that would write their graph."""
+    """Of the weights, and of the code and the nouns that would write their graph."""
     digest = hashlib.sha1(repr([tf.__version__, keras.__version__, *inputs]).encode())
     packages = Path(__file__).parents[1], Path(layers.__file__).parent  # Apart, in a checkout.
     sources = sorted({path for package in packages for path in package.rglob("*.py")})
-    for path in [*map(storage.locate, models), *sources]:
+    for path in [*map(storage.locate, models), *sources, *sorted(nouns.FOLDER.glob("*.*"))]:
         digest.update(path.read_bytes())
     return digest.hexdigest()[:16]

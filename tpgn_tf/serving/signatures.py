@@ -7,19 +7,21 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from tpgn_tf.decoding.decoder import Decoder
+from tpgn_tf.decoding.decoder import Decoder, Written
 from tpgn_tf.decoding.options import DecodingOptions
 from tpgn_tf.decoding.search import NEVER
 from tpgn_tf.models.tpgn.model import TPGN
 from tpgn_tf.models.word_captioner import WordCaptioner
 from tpgn_tf.serving import teacher_forcing, text
+from tpgn_tf.serving.contract import STEERING
 from tpgn_tf.serving.photo_decoding import decode_batch
+from tpgn_tf.serving.steering import Steering
 from tpgn_tf.text.vocabulary import END, PAD, UNKNOWN
 from tpgn_tf.vision.backbone import Backbone
 
 NOT_FINITE = "the features are not all finite numbers"
 NO_CAPTION = "no caption meets all that was asked; ask for less"
-_LIKELIEST_WORDS = 4
+_LIKELIEST_WORDS, _TAGS = 4, 5
 
 Outputs = dict[str, tf.Tensor]
 
@@ -43,13 +45,17 @@ class Signatures:
         self._model: Any = decoder.model
         self._spec, self._bfloat16 = decoder.model.spec, bfloat16
         self._widths = teacher_forcing.editable_widths(decoder.model)
+        self._words = text.Words(decoder)
+        self._features = tf.TensorSpec([None, self._spec.feature_width], name="features")
+        self._write = _traced_once(
+            lambda features: decoder.write(features, options), self._features
+        )
 
     def all(self) -> dict[str, Signature]:
-        features = tf.TensorSpec([None, self._spec.feature_width], name="features")
-        photo, to_features = features, _checked
+        photo, to_features = self._features, _checked
         if self._backbone:
             photo = _strings("image_bytes")
-            to_features = tf.function(self._features_of, [photo], autograph=False)
+            to_features = _traced_once(self._features_of, photo)
 
         def signature(answer: Callable[..., Outputs], *names: str) -> Signature:
             def function(*inputs: Any) -> Outputs:
@@ -60,12 +66,14 @@ class Signatures:
         signatures = {
             "serving_default": signature(self._caption),
             "from_features": Signature(
-                lambda inputs: _blank_where_failed(self._caption(*_checked(inputs))), [features]
+                lambda inputs: _blank_where_failed(self._caption(*_checked(inputs))),
+                [self._features],
             ),
         }
         if isinstance(self._model, TPGN):
             signatures["explain"] = signature(self._explain)
         signatures["describe"] = signature(self._describe)
+        signatures["steer"] = signature(self._steer, *STEERING)
         if isinstance(self._model, WordCaptioner):
             signatures["score"] = signature(self._score, "caption", *self._widths)
             signatures["trace"] = signature(self._trace, "caption", *self._widths)
@@ -88,32 +96,23 @@ class Signatures:
         return tf.scatter_nd(rows[:, None], features, shape)[:-1], errors
 
     def _caption(self, features: Any, errors: Any) -> Outputs:
-        return self._search(features, errors, self._options.decoder == "diverse_beam")[0]
+        return self._outputs(self._write(features), errors)
 
     def _explain(self, features: Any, errors: Any) -> Outputs:
         """The finished caption is read again, so no reordering of beams can misplace a vector."""
-        outputs, words = self._search(features, errors, self._options.decoder == "diverse_beam")
-        unbinding = self._steps(features, words).values["u"]
-        return outputs | {
-            "words": text.words(self._spec, words),
-            "unbinding_vectors": _where(words != PAD, unbinding),
+        written = self._write(features)
+        words, unbinding = written.words[:, 0], self._steps(written).values["u"]
+        return self._outputs(written, errors) | {
+            "words": self._words.tokens(words),
+            "unbinding_vectors": text.where(words != PAD, unbinding),
         }
 
-    def _describe(self, features: Any, errors: Any, processors: Sequence[Any] = ()) -> Outputs:
-        """Among the likeliest words in a word's place, "" is the end token."""
-        outputs, words = self._search(features, errors, True, processors)
-        if not isinstance(self._model, WordCaptioner):
-            return outputs
-        probabilities = _where(words != PAD, tf.exp(self._steps(features, words).log_probs))
-        ids = tf.range(probabilities.shape[-1])
-        allowed = tf.where((ids > UNKNOWN) | (ids == END), probabilities, -1.0)
-        best, likeliest = tf.math.top_k(allowed, _LIKELIEST_WORDS)
-        return outputs | {
-            "words": text.words(self._spec, words),
-            "word_probabilities": tf.gather(probabilities, words, batch_dims=2),
-            "likeliest": text.words(self._spec, _where(words != PAD, likeliest)),
-            "likeliest_probabilities": tf.maximum(best, 0.0),
-        }
+    def _describe(self, features: Any, errors: Any) -> Outputs:
+        return self._description(features, self._write(features), errors)
+
+    def _steer(self, features: Any, errors: Any, *texts: Any) -> Outputs:
+        written, own = Steering(self._decoder, self._options, self._words).write(features, *texts)
+        return self._description(features, written, text.first_error(errors, own))
 
     def _score(self, features: Any, errors: Any, caption: Any, *edits: Any) -> Outputs:
         return self._read_caption(features, errors, caption, edits)[0]
@@ -122,33 +121,52 @@ class Signatures:
         outputs, values = self._read_caption(features, errors, caption, edits)
         return values | outputs
 
-    def _search(
-        self, features: Any, errors: Any, whole_beam: bool, processors: Sequence[Any] = ()
-    ) -> tuple[Outputs, tf.Tensor]:
-        """Also gives the best caption's words, without the end token."""
-        found = self._decoder.search(features, self._options, processors=processors)
-        kept = found.log_probs > NEVER
-        every = _where(kept, found.actions)
-        actions = every[:, 0]
+    def _outputs(self, written: Written, errors: Any, whole_beam: bool = False) -> Outputs:
+        """Those that every search gives."""
+        found = written.log_probs > NEVER
+        actions, words = (text.where(found, ids) for ids in (written.actions, written.words))
         outputs = {
-            "caption": text.captions(self._spec, actions),
-            "log_prob": found.log_probs[:, 0],
-            "confidence": self._decoder.confidence(features, found)[:, 0],
-            "error": text.first_error(errors, tf.where(kept[:, 0], "", NO_CAPTION)),
+            "caption": self._words.captions(words[:, 0]),
+            "log_prob": written.log_probs[:, 0],
+            "confidence": written.confidence[:, 0],
+            "error": text.first_error(errors, tf.where(found[:, 0], "", NO_CAPTION)),
         }
-        if whole_beam:
-            captions = text.captions(self._spec, tf.reshape(every, [-1, tf.shape(actions)[1]]))
-            outputs["captions"] = tf.reshape(captions, tf.shape(kept))
-            outputs["log_probs"] = _where(kept, found.log_probs)
+        if whole_beam or self._options.decoder == "diverse_beam":
+            outputs["captions"] = self._words.captions(words)
+            outputs["log_probs"] = text.where(found, written.log_probs)
         if self._spec.grammar:
-            outputs["tree"] = text.trees(self._spec, actions, self._options.max_length)
-        return outputs, _where(actions > UNKNOWN, actions)
+            outputs["tree"] = self._words.trees(
+                actions[:, 0], words[:, 0], self._options.max_length
+            )
+        return outputs
+
+    def _description(self, features: Any, written: Written, errors: Any) -> Outputs:
+        """Among the likeliest words in a word's place, "" is the end token."""
+        outputs = self._outputs(written, errors, whole_beam=True)
+        if nouns := self._decoder.nouns:
+            places, scores = nouns.tags(features, _TAGS)
+            outputs |= {"tags": tf.gather(nouns.names, places), "tag_scores": scores}
+        if not isinstance(self._model, WordCaptioner):
+            return outputs
+        words, own = written.words[:, 0], written.actions[:, 0]
+        probabilities = text.where(words != PAD, tf.exp(self._steps(written).log_probs))
+        ids = tf.range(probabilities.shape[-1])
+        allowed = tf.where((ids > UNKNOWN) | (ids == END), probabilities, -1.0)
+        best, likeliest = tf.math.top_k(allowed, _LIKELIEST_WORDS)
+        # An open noun has its stand-in's probability, and takes its place.
+        likeliest = tf.where(likeliest == own[:, :, None], words[:, :, None], likeliest)
+        return outputs | {
+            "words": self._words.tokens(words),
+            "word_probabilities": tf.gather(probabilities, own, batch_dims=2),
+            "likeliest": self._words.tokens(text.where(words != PAD, likeliest)),
+            "likeliest_probabilities": tf.maximum(best, 0.0),
+        }
 
     def _read_caption(
         self, features: Any, errors: Any, caption: Any, edits: Sequence[Any]
     ) -> tuple[Outputs, Outputs]:
         """A given caption's scores, and the values behind each of its words."""
-        limit, tokens = self._options.max_length, text.tokenize(caption)
+        limit, tokens = self._options.max_length, self._words.joined(text.tokenize(caption))
         length = tf.cast(tokens.row_lengths(), tf.int32)
         fits = (length > 0) & (length <= limit) & text.is_short(caption)
         wrong_length = f"`caption` must have 1 to {limit} words"
@@ -161,22 +179,23 @@ class Signatures:
 
         words = tokens.to_tensor("", shape=[None, limit + 1])
         places = tf.range(limit + 1)
-        ids = tf.where(places == length[:, None], END, text.word_ids(self._spec, words))
+        ids, features = self._decoder.read(self._words.ids(words), features)
+        ids = tf.where(places == length[:, None], END, ids)
         steps = self._read_words(features, ids, *arrays)
-        log_probs = _where(ids != PAD, tf.gather(steps.log_probs, ids, batch_dims=2))
+        log_probs = text.where(ids != PAD, tf.gather(steps.log_probs, ids, batch_dims=2))
         real = (places < length[:, None])[:, :limit]
         outputs = {
             "log_prob": tf.reduce_sum(log_probs, 1),
             "words": words[:, :limit],
-            "word_log_probs": _where(real, log_probs[:, :limit]),
-            "unknown": _where(ids == UNKNOWN, words)[:, :limit],
+            "word_log_probs": text.where(real, log_probs[:, :limit]),
+            "unknown": text.where(ids == UNKNOWN, words)[:, :limit],
             "error": errors,
         }
-        return outputs, {name: _where(real, x[:, :limit]) for name, x in steps.values.items()}
+        return outputs, {name: text.where(real, x[:, :limit]) for name, x in steps.values.items()}
 
-    def _steps(self, features: Any, words: Any) -> teacher_forcing.Steps:
-        """Of words [batch, max_length], with no edit."""
-        steps = self._read_words(features, tf.pad(words, [[0, 0], [0, 1]]))
+    def _steps(self, written: Written) -> teacher_forcing.Steps:
+        """Those of each photo's best caption, as the model wrote it."""
+        steps = self._read_words(written.features, tf.pad(written.actions[:, 0], [[0, 0], [0, 1]]))
         return tf.nest.map_structure(lambda x: x[:, :-1], steps)
 
     @functools.cached_property
@@ -191,13 +210,18 @@ class Signatures:
         return tf.function(read, autograph=False)
 
 
+def _traced_once(function: Callable[..., Any], spec: tf.TensorSpec) -> Callable[..., Any]:
+    """So that the signatures share one copy of its graph."""
+    return tf.function(function, [spec], autograph=False)
+
+
 def _strings(name: str) -> tf.TensorSpec:
     return tf.TensorSpec([None], tf.string, name=name)
 
 
 def _checked(features: Any) -> tuple[tf.Tensor, tf.Tensor]:
     finite = tf.reduce_all(tf.math.is_finite(features), axis=1)
-    return _where(finite, features), tf.where(finite, "", NOT_FINITE)
+    return text.where(finite, features), tf.where(finite, "", NOT_FINITE)
 
 
 def _floats(name: str, content: Any, steps: int, width: int) -> tuple[tf.Tensor, tf.Tensor]:
@@ -211,17 +235,10 @@ def _floats(name: str, content: Any, steps: int, width: int) -> tuple[tf.Tensor,
     array = tf.reshape(tf.io.decode_raw(padded, tf.float32), [-1, steps, width])
     valid = whole & ~tf.reduce_any(tf.math.is_inf(array), [1, 2])
     error = f"`{name}` must be up to {steps - 1} rows of {width} float32, each finite or NaN"
-    return _where(valid, array), tf.where(valid, "", error)
+    return text.where(valid, array), tf.where(valid, "", error)
 
 
 def _blank_where_failed(outputs: Outputs) -> Outputs:
     """A row with an error has empty strings and zeros everywhere else."""
     good = outputs["error"] == ""
-    return {name: x if name == "error" else _where(good, x) for name, x in outputs.items()}
-
-
-def _where(kept: tf.Tensor, values: tf.Tensor) -> tf.Tensor:
-    """Zeros or empty strings wherever `kept`, which has the first axes of `values`, is false."""
-    for _ in range(values.shape.rank - kept.shape.rank):
-        kept = kept[..., None]
-    return tf.where(kept, values, tf.zeros([], values.dtype))
+    return {name: x if name == "error" else text.where(good, x) for name, x in outputs.items()}

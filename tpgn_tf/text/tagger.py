@@ -35,3 +35,10 @@ def knows(word: str) -> bool:
     import textblob.en
 
     return word in textblob.en.lexicon
+
+
+def dictionary() -> list[str]:
+    """The lower-case words of that lexicon."""
+    import textblob.en
+
+    return [word for word in textblob.en.lexicon if word == word.lower()]
