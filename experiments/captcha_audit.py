@@ -39,9 +39,7 @@ _TAGS = flags.DEFINE_integer(
 )
 _DATA_DIR = flags.data_dir()
 _BACKBONE_PATH = flags.backbone_path()
-_SETTINGS = Grading.fields() | AttemptRule.fields() | Limits.fields()
-for _field in _SETTINGS.values():
-    flags.define(_field)
+_SETTINGS = flags.settings(Grading, AttemptRule, Limits)
 _SEED = flags.seed()
 _JSON = flags.json_output("one JSON object in place of the table")
 _PLOT = flags.DEFINE_string(

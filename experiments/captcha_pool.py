@@ -12,8 +12,8 @@ from pathlib import Path
 from tpgn_tf.captcha.pool import attackers, intake, selection
 from tpgn_tf.captcha.pool.pool import COPIES, Pool
 from tpgn_tf.data import left_out
-from tpgn_tf.data.captions.base import ReadingOptions
-from tpgn_tf.data.captions.reader import CaptionedPhoto, read_captions_with_blanks
+from tpgn_tf.data.captions.base import CaptionedPhoto, ReadingOptions
+from tpgn_tf.data.captions.reader import read_captions_with_blanks
 from tpgn_tf.data.photo_names import PhotoIndex
 from tpgn_tf.errors import TpgnError
 from tpgn_tf.evaluation import java

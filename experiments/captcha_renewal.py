@@ -21,7 +21,7 @@ from tpgn_tf.experiments import command, flags
 from tpgn_tf.io import files, progress, spreadsheet
 
 _POOL_DIR = flags.DEFINE_string("pool_dir", "", "The pool, as the server has it.")
-flags.define(StoreOptions.fields()["store"])
+_SETTINGS = flags.settings(StoreOptions)
 _REMOVE = flags.DEFINE_multi_string("remove", [], "A photo's name. May be repeated.")
 _ERASE = flags.DEFINE_multi_string(
     "erase", [], "Erase every description that has this text, in any letter case. May be repeated."
@@ -42,7 +42,7 @@ def main(_: list[str]) -> None:
     command.need(_POOL_DIR)
     chosen, folder = _to_erase(), Path(_POOL_DIR.value)
     pool = Pool.open(folder)
-    store = StoreOptions(**flags.given(["store"])).open(folder, create=False)
+    store = StoreOptions(**flags.given(_SETTINGS)).open(folder, create=False)
     moderation.remove(pool, store, _REMOVE.value)
     if _ERASE.value or _ERASE_ADDRESS.value or _ERASE_ALL.value:
         _erase(pool, store, chosen)

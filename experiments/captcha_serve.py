@@ -28,13 +28,7 @@ from tpgn_tf.io import progress, web_server
 _POOL_DIR = flags.DEFINE_string("pool_dir", "", "The pool to serve.")
 _HOST = flags.host()
 _PORT = flags.port(8080)
-_SETTINGS = {
-    name: field
-    for settings in (StoreOptions, Grading, AttemptRule, Limits, RenewalOptions)
-    for name, field in settings.fields().items()
-}
-for _field in _SETTINGS.values():
-    flags.define(_field)
+_SETTINGS = flags.settings(StoreOptions, Grading, AttemptRule, Limits, RenewalOptions)
 _ALLOWED_ORIGINS = flags.DEFINE_list(
     "allowed_origins", [], "The sites that may show the widget, as https://a.org,https://b.org."
 )

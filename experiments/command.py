@@ -1,8 +1,10 @@
 """What every binary does around its `main`: flags, help, and errors without a traceback."""
 
 import io
+import json
 import os
 import re
+import subprocess
 import sys
 import textwrap
 from collections.abc import Callable
@@ -17,6 +19,7 @@ from tpgn_tf.experiments import plugins
 from tpgn_tf.io import files, progress
 
 FLAGS = flags.FLAGS
+TPGN = (sys.executable, "-m", "tpgn_tf.experiments.dispatcher")
 # A message may send the user to another command, whose flags are not defined here.
 _OTHERS_FLAGS = {
     *("architecture", "backbone", "backbone_path", "cell", "features", "image_size", "import"),
@@ -88,6 +91,14 @@ def need(*holders: flags.FlagHolder) -> None:
     """Refuses to go on unless each of these flags has a value."""
     if missing := [f"--{holder.name}" for holder in holders if not holder.value]:
         raise flags.Error(f"{' and '.join(missing)} must be given")
+
+
+def run_training(arguments: list[str]) -> dict[str, float]:
+    """Runs `tpgn train` or `tpgn pretrain` in a process of its own, and gives its scores."""
+    result = subprocess.run([*TPGN, *arguments], stdout=subprocess.PIPE, check=False)
+    if result.returncode:
+        raise TpgnError("That run did not finish. Fix what it says, and start again.")
+    return json.loads(result.stdout)
 
 
 def with_flags(message: str) -> str:

@@ -25,7 +25,7 @@ from tpgn_tf.decoding.options import FROM_MODEL, DecodingOptions
 from tpgn_tf.errors import UsageError
 from tpgn_tf.experiments import plugins
 from tpgn_tf.saved_models import DEFAULT_MODEL
-from tpgn_tf.settings import define_flag as define
+from tpgn_tf.settings import Settings, define_flag
 
 if TYPE_CHECKING:
     from tpgn_tf.api.pipeline import Pipeline
@@ -43,15 +43,24 @@ def refuse(names: Iterable[str], reason: str) -> None:
             raise UsageError(f"--{name} {reason}")
 
 
+def settings(*kinds: type[Settings]) -> list[str]:
+    """Defines those flags of these settings that the command lacks, and gives all their names."""
+    fields = {name: field for kind in kinds for name, field in kind.fields().items()}
+    for name, field in fields.items():
+        if name not in FLAGS:
+            define_flag(field)
+    return list(fields)
+
+
 def decoding(names: Iterable[str] = tuple(DecodingOptions.fields())) -> list[str]:
     """Defines the flags of these decoding options, by default all, and gives their names."""
     names = list(names)
     for name in names:
         field = DecodingOptions.fields()[name]
         if name in FROM_MODEL:
-            define(field, "(default: the model's own)", has_default=False)
+            define_flag(field, "(default: the model's own)", has_default=False)
         else:
-            define(field)
+            define_flag(field)
     return names
 
 
@@ -119,8 +128,7 @@ def split(default: str) -> FlagHolder[str]:
 
 def captions() -> FlagHolder[list[str]]:
     """Also defines the flags that `reading` takes."""
-    for field in ReadingOptions.fields().values():
-        define(field)
+    settings(ReadingOptions)
     return DEFINE_multi_string(
         "captions",
         [],

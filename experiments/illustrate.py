@@ -54,8 +54,7 @@ def main(photos: list[str]) -> None:
         caption = model.caption(features, pattern=" ".join(tags))
         print(f"{' '.join(tags)}\t{caption.text}")
         rows.append(list(zip(caption.words, tags, strict=True)))
-    with files.atomic_writer(picture) as file:
-        file.write(figures.captioned_photo(photo, rows, _CREDIT.value))
+    files.write_bytes(picture, figures.captioned_photo(photo, rows, _CREDIT.value))
 
 
 if __name__ == "__main__":

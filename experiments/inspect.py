@@ -27,9 +27,8 @@ _JSON = flags.json_output("the figures as one object")
 
 def main(_: list[str]) -> None:
     command.need(_DATA_DIR)
-    for holder in (_BASELINE, _OVERWRITE):
-        if holder.value and not _LOGDIR.value:
-            raise flags.Error(f"--{holder.name} is for the report. Give --logdir too")
+    if not _LOGDIR.value:
+        flags.refuse(["baseline", "overwrite"], "is for the report. Give --logdir too")
     dataset, logdir = Dataset.open(Path(_DATA_DIR.value)), Path(_LOGDIR.value)
     runtime.start_tensorflow()
     from tpgn_tf.inspection import report, study

@@ -37,9 +37,7 @@ _VOCABULARY = flags.DEFINE_string(
 )
 _OVERWRITE = flags.overwrite("files in --data_dir that have our names, but that we did not write")
 plugins.define_flag()
-for _field in PrepareConfig.fields().values():
-    if _field.name not in flags.FLAGS:
-        flags.define(_field)
+_SETTINGS = flags.settings(PrepareConfig)
 
 
 def main(_: list[str]) -> None:
@@ -55,7 +53,7 @@ def main(_: list[str]) -> None:
         vocabulary=_VOCABULARY.value,
         backbone_path=_BACKBONE_PATH.value,
         overwrite=_OVERWRITE.value,
-        **flags.given(PrepareConfig.fields()),
+        **flags.given(_SETTINGS),
     )
     if made["left_out"]:
         print(f"Left out, and listed in {folder / left_out.FILE}:", *made["left_out"], sep="\n  ")

@@ -7,9 +7,6 @@ Runs that are in the scores file are passed over, and one that was cut short res
 --data_dir it only writes the tables. flickr8k and coco need data prepared with --trees.
 """
 
-import json
-import subprocess
-import sys
 from pathlib import Path
 
 from tpgn_tf import TpgnError
@@ -42,13 +39,14 @@ _PAGE = flags.DEFINE_multi_string(
 def main(_: list[str]) -> None:
     command.need(_SCORES)
     scores, pages = Path(_SCORES.value), files.paths(list(filter(None, _PAGE.value)))
-    plan, text_dir = _PLANS[_PLAN.value], flags.optional_path(_TEXT_DATA_DIR)
+    plan, runs_dir = _PLANS[_PLAN.value], Path(_RUNS_DIR.value)
+    text_dir = flags.optional_path(_TEXT_DATA_DIR)
     _refuse_unused_flags(plan)
     for page in pages:
         _read(page, plan)  # A wrong page is refused before hours of training.
     if _DATA_DIR.value:
         dataset, glove = Dataset.open(Path(_DATA_DIR.value)), flags.optional_path(_GLOVE)
-        runner = Runner(plan, dataset, Path(_RUNS_DIR.value), scores, glove, _train, text_dir)
+        runner = Runner(plan, dataset, runs_dir, scores, glove, command.run_training, text_dir)
         runner.finish(_ONLY.value, _OVERWRITE.value)
     elif not scores.exists():
         raise TpgnError(f"{scores}: no such file. Check the path, or give --data_dir to make it.")
@@ -64,8 +62,8 @@ def _refuse_unused_flags(plan: Plan) -> None:
         raise flags.Error(f"--plan={_PLAN.value} has no use for --text_data_dir")
     if _DATA_DIR.value:
         return
-    for name in flags.given(["text_data_dir", "runs_dir", "glove", "overwrite"]):
-        raise flags.Error(f"--{name} is for doing runs. Give --data_dir too")
+    for_runs = ["text_data_dir", "runs_dir", "glove", "overwrite"]
+    flags.refuse(for_runs, "is for doing runs. Give --data_dir too")
     if _ONLY.value and (_PAGE.value or not set(_ONLY.value) <= set(plan.TABLES)):
         raise flags.Error(
             "Without --data_dir, --only picks the tables to print, and goes with no --page. They "
@@ -84,15 +82,6 @@ def _read(page: Path, plan: Plan) -> str:
             f"{page}: marks no table of this --plan. Give its page of docs/, or a copy."
         )
     return text
-
-
-def _train(arguments: list[str]) -> dict[str, float]:
-    """In a process of its own, so that a run is exactly what its command would give."""
-    program = [sys.executable, "-m", f"tpgn_tf.experiments.{arguments[0]}", *arguments[1:]]
-    result = subprocess.run(program, stdout=subprocess.PIPE, check=False)
-    if result.returncode:
-        raise TpgnError("That run did not finish. Fix what it says, and start again to resume.")
-    return json.loads(result.stdout)
 
 
 if __name__ == "__main__":

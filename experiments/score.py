@@ -54,7 +54,7 @@ def _line(name: str, score: Score) -> str:
         fields = dataclasses.asdict(score)
         return json.dumps({"image": name, "caption": fields.pop("text"), **fields})
     words = (
-        f"{word}{'?' * (word in score.unknown)} {log_prob:.2f}"
+        f"{word}{'?' if word in score.unknown else ''} {log_prob:.2f}"
         for word, log_prob in zip(score.words, score.word_log_probs, strict=True)
     )
     return f"{progress.printable(name)}\t{score.log_prob:.2f}\t{'  '.join(words)}"

@@ -1,18 +1,16 @@
 """Measures the CAPTCHA server on loopback, with a made-up pool of 10,000 photos.
 
-    python -m tpgn_tf.experiments.benchmarks.captcha_load [--photos=10000] [--attempts=600] [--store=redis://…]
+    tpgn benchmark captcha_load [--photos=10000] [--attempts=600] [--store=redis://…]
 
 It prints one JSON object. The clients run on the same machine, and take some of its time.
 """
 
 import concurrent.futures
 import http.client
-import io
 import json
 import os
 import secrets
 import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Iterable
@@ -21,14 +19,13 @@ from typing import Any
 
 import numpy as np
 import psutil
-from absl import flags
-from PIL import Image
 
 from tpgn_tf.captcha.grading.attempts import MAX_CHARACTERS
 from tpgn_tf.captcha.grading.rank_grader import RankGrader
 from tpgn_tf.captcha.pool.pool import Pool, PoolPhoto
 from tpgn_tf.errors import TpgnError
-from tpgn_tf.experiments import command
+from tpgn_tf.experiments import command, flags
+from tpgn_tf.experiments.benchmarks import timing
 
 _PHOTOS = flags.DEFINE_integer("photos", 10_000, "The pool's size.", 50, 100_000)
 _ATTEMPTS = flags.DEFINE_integer("attempts", 600, "Attempts under load.", 1, 100_000)
@@ -76,32 +73,28 @@ def _sentences(vocabulary: np.ndarray, count: int, random: np.random.Generator) 
 def _make_pool(folder: Path, vocabulary: np.ndarray, random: np.random.Generator) -> Pool:
     """Every photo is shown, which is the slowest case. They are links to a few 640×480 JPEGs."""
     texts = iter(_sentences(vocabulary, _REFERENCES * _PHOTOS.value, random))
-    pool, jpeg = Pool(folder), io.BytesIO()
+    pool, jpeg = Pool(folder), timing.noise_jpeg(8, 85)
     for n in range(_PHOTOS.value):
         references = [next(texts) for _ in range(_REFERENCES)]
         pool.photos.append(PoolPhoto(f"{n:040x}", f"{n}.jpg", n, references))
-    pixels = random.integers(256, size=(60, 80, 3), dtype=np.uint8)
-    Image.fromarray(pixels).resize((640, 480)).save(jpeg, "JPEG", quality=85)
     paths = list(map(pool.path, pool.photos))
     paths[0].parent.mkdir()
     for n, path in enumerate(paths):
         if n % 1000:  # File systems limit the links to one file.
             path.hardlink_to(paths[n - n % 1000])
         else:
-            path.write_bytes(jpeg.getvalue())
+            path.write_bytes(jpeg)
     pool.save()
     return pool
 
 
 def _seconds_to_grade(grader: RankGrader, answer: str) -> float:
-    start = time.perf_counter()
-    grader.passes([0], [answer])
-    return time.perf_counter() - start
+    return timing.seconds(lambda: grader.passes([0], [answer]))
 
 
 def _measure_server(pool: Pool, answers: list[str]) -> dict[str, Any]:
     store = _STORE.value or pool.folder / "state.sqlite"
-    serve = [sys.executable, "-m", "tpgn_tf.experiments.captcha_serve", "--port=0"]
+    serve = [*command.TPGN, "captcha_serve", "--port=0"]
     start = time.perf_counter()
     with subprocess.Popen(
         [*serve, f"--pool_dir={pool.folder}", f"--store={store}", "--rate_limit=0"],

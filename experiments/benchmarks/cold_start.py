@@ -20,8 +20,8 @@ def main(photos: list[str]) -> None:
         raise flags.Error("Name one photo")
     programs = {
         "import tensorflow, keras": [sys.executable, "-c", "import tensorflow, keras"],
-        "tpgn caption": [*timing.TPGN, "caption", f"--model={_MODEL.value}", "--", *photos],
-        "tpgn --help": [*timing.TPGN, "--help"],
+        "tpgn caption": [*command.TPGN, "caption", f"--model={_MODEL.value}", "--", *photos],
+        "tpgn --help": [*command.TPGN, "--help"],
     }
     runs = {name: functools.partial(_seconds, program) for name, program in programs.items()}
     for name, spread in timing.alternate(runs, _REPEATS.value).items():

@@ -10,7 +10,6 @@ data is prepared with SigLIP, and its features serve every small data set here.
 import json
 import re
 import shutil
-import subprocess
 import tempfile
 import time
 from pathlib import Path
@@ -21,7 +20,6 @@ import tpgn_tf
 from tpgn_tf.data.dataset import Dataset, Photo
 from tpgn_tf.evaluation import scoring
 from tpgn_tf.experiments import command, flags
-from tpgn_tf.experiments.benchmarks import timing
 from tpgn_tf.saved_models import DEFAULT_MODEL
 
 _DATA_DIR = flags.data_dir()
@@ -56,10 +54,8 @@ def prepare(source: Dataset, captions: list[tuple[Photo, list[str]]], folder: Pa
 def train(data: Path, run: Path, *settings: str) -> dict[str, float]:
     """In a process of its own, so that the time is that of the whole command."""
     began, paths = time.monotonic(), [f"--data_dir={data}", f"--run_dir={run}"]
-    result = subprocess.run([*timing.TPGN, "train", *paths, *settings], stdout=subprocess.PIPE)
-    if result.returncode:
-        raise tpgn_tf.TpgnError("Training failed. Fix what it says above.")
-    return json.loads(result.stdout) | {"seconds": time.monotonic() - began}
+    scores = command.run_training(["train", *paths, *settings])
+    return scores | {"seconds": time.monotonic() - began}
 
 
 def fine_tune(data: Path) -> dict[str, float]:

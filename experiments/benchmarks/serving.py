@@ -74,7 +74,7 @@ def _serving(program: Sequence[str]) -> Iterator[_Server]:
 
 
 def _speed(photos: list[bytes]) -> None:
-    programs: dict[str, Sequence[str]] = {"tpgn serve": timing.TPGN}
+    programs: dict[str, Sequence[str]] = {"tpgn serve": command.TPGN}
     if _BESIDE.value:
         programs["the other server"] = [_BESIDE.value]
     direct = functools.partial(tpgn_tf.load(_MODEL.value).caption_all, photos)
@@ -97,7 +97,7 @@ def _memory(photos: list[bytes]) -> None:
 
     draw, part = random.Random(0), _REQUESTS // 10
     supply = (p if draw.random() < 1 / 6 else p[: len(p) // 2] for p in itertools.cycle(photos))
-    with _serving(timing.TPGN) as server:
+    with _serving(command.TPGN) as server:
         for done in range(part, _REQUESTS + 1, part):
             server.send(list(itertools.islice(supply, part)))
             megabytes = psutil.Process(server.pid).memory_info().rss / 2**20

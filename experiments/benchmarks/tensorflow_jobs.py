@@ -1,7 +1,6 @@
 """What `models` times of ours, on untrained models, through the code that the commands use."""
 
 import functools
-import io
 import math
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -10,7 +9,6 @@ from typing import Any
 import keras
 import numpy as np
 import tensorflow as tf
-from PIL import Image
 
 import tpgn_tf
 from tpgn_tf import runtime
@@ -22,6 +20,7 @@ from tpgn_tf.experiments.benchmarks.timing import (
     Job,
     Spread,
     alternate,
+    noise_jpeg,
     rate,
     spread_batches,
 )
@@ -189,7 +188,4 @@ def _training(model: Any, dataset: Dataset, batch_size: int, count: int) -> Job:
 
 
 def _photos() -> list[bytes]:
-    buffer = io.BytesIO()
-    noise = np.random.default_rng(0).integers(256, size=(120, 160, 3), dtype=np.uint8)
-    Image.fromarray(noise).resize((640, 480)).save(buffer, "JPEG", quality=90)
-    return [buffer.getvalue()] * 32
+    return [noise_jpeg(4, 90)] * 32

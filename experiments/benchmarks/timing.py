@@ -3,6 +3,7 @@
 import concurrent.futures
 import contextlib
 import functools
+import io
 import multiprocessing
 import statistics
 import sys
@@ -11,12 +12,12 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from PIL import Image
 
 from tpgn_tf.data import order
 from tpgn_tf.errors import TpgnError
 from tpgn_tf.io import progress
 
-TPGN = (sys.executable, "-m", "tpgn_tf.experiments.dispatcher")
 SAMPLE_PHOTOS = 2000  # Training is timed on the captions of this many.
 
 
@@ -67,6 +68,14 @@ def spread_batches(lengths: np.ndarray, batch_size: int, count: int) -> list[np.
     epoch = [batch for batch in epoch if len(batch) == batch_size] or epoch
     epoch.sort(key=lambda batch: lengths[batch].max())
     return [epoch[int((index + 0.5) / count * len(epoch))] for index in range(count)]
+
+
+def noise_jpeg(grain: int, quality: int) -> bytes:
+    """640×480 pixels, in blobs `grain` pixels wide."""
+    buffer, shape = io.BytesIO(), (480 // grain, 640 // grain, 3)
+    noise = np.random.default_rng(0).integers(256, size=shape, dtype=np.uint8)
+    Image.fromarray(noise).resize((640, 480)).save(buffer, "JPEG", quality=quality)
+    return buffer.getvalue()
 
 
 def isolated(title: str, function: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:

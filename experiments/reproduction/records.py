@@ -3,9 +3,8 @@
 from pathlib import Path
 from typing import Any
 
-import filelock
-
 from tpgn_tf.errors import TpgnError
+from tpgn_tf.io import files
 from tpgn_tf.io.formats import Format
 
 FORMAT = Format("tpgn-tf reproduction", 1)
@@ -27,7 +26,7 @@ def read(path: Path, inputs: str | None = None) -> dict[str, Any]:
 def add(path: Path, inputs: str, name: str, record: dict[str, Any]) -> None:
     """Adds one run's record. Several processes may share the file."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    with filelock.FileLock(path.with_name(f".{path.name}.lock")):
+    with files.blocking_lock(path):
         runs = read(path, inputs) | {name: _rounded(record)}
         FORMAT.write(path, {"inputs": inputs, "runs": dict(sorted(runs.items()))}, indent=1)
 

@@ -8,7 +8,7 @@ from tpgn_tf import runtime
 from tpgn_tf.data.dataset import Dataset
 from tpgn_tf.errors import TpgnError
 from tpgn_tf.evaluation import bootstrap, scoring
-from tpgn_tf.evaluation.cider import CiderD, scored_tokens
+from tpgn_tf.evaluation.cider import CiderD
 from tpgn_tf.evaluation.results import distinct_share
 from tpgn_tf.experiments.reproduction import differences, records
 from tpgn_tf.experiments.reproduction.plan import (
@@ -126,7 +126,7 @@ class Runner:
         cider = CiderD.of_tokenized([photo.tokens for photo in photos])
         for options in _DECODERS:
             captions = run_model(model, dataset, photos, options | PLAIN)[0] or ()
-            each = [cider.score(i, scored_tokens(tokenize(c))) for i, c in enumerate(captions)]
+            each = cider.scores(map(tokenize, captions))
             found[" ".join(f"--{k}={v}" for k, v in options.items())] = sum(each) / len(each)
         return found
 

@@ -9,7 +9,8 @@ from tests.captcha import scenes
 from tpgn_tf import TpgnError
 from tpgn_tf.captcha.collect import page
 from tpgn_tf.captcha.collect.collection import PhotoCollection
-from tpgn_tf.data.captions.reader import clean_caption, read_captions
+from tpgn_tf.data.captions.reader import read_captions
+from tpgn_tf.text.cleaning import clean_caption
 
 SENTENCE = 'A "café" dog, running\nvery fast'
 

@@ -12,7 +12,7 @@ from tpgn_tf import TpgnError
 from tpgn_tf.captcha.grading.rank_grader import RankGrader
 from tpgn_tf.captcha.pool import attackers, intake, selection
 from tpgn_tf.captcha.pool.pool import Pool
-from tpgn_tf.data.captions.reader import CaptionedPhoto
+from tpgn_tf.data.captions.base import CaptionedPhoto
 from tpgn_tf.data.photo_names import PhotoIndex
 
 

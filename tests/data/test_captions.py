@@ -6,8 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tpgn_tf.data.captions.reader import clean_caption, read_captions, read_captions_with_blanks
+from tpgn_tf.data.captions.reader import read_captions, read_captions_with_blanks
 from tpgn_tf.errors import TpgnError
+from tpgn_tf.text.cleaning import clean_caption
 
 PHOTOS = {
     "a.jpg": ["A boat drifts by, empty.", "Two people outside a café"],

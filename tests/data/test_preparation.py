@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from tpgn_tf.data.captions.reader import CaptionedPhoto
+from tpgn_tf.data.captions.base import CaptionedPhoto
 from tpgn_tf.data.dataset import Dataset
 from tpgn_tf.data.features.feature_sources import ComputedFeatures
 from tpgn_tf.data.photo_names import PhotoIndex

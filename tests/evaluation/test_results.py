@@ -10,8 +10,9 @@ from pycocotools.coco import COCO
 from tests.data.test_captions import as_csv
 from tpgn_tf import TpgnError, evaluate
 from tpgn_tf.api import evaluation
-from tpgn_tf.data.captions.reader import clean_caption, read_captions
+from tpgn_tf.data.captions.reader import read_captions
 from tpgn_tf.evaluation.results import Results
+from tpgn_tf.text.cleaning import clean_caption
 from tpgn_tf.writers import caption_files
 
 

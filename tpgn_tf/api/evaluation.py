@@ -1,7 +1,6 @@
 """`tpgn_tf.evaluate`."""
 
 import dataclasses
-import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -15,12 +14,11 @@ from tpgn_tf.errors import TpgnError, UsageError
 from tpgn_tf.evaluation import bootstrap, scoring
 from tpgn_tf.evaluation.results import Results, are_results, distinct_share, require_whole
 from tpgn_tf.io import files, progress
+from tpgn_tf.io.files import File
 from tpgn_tf.saved_models import DEFAULT_MODEL
 from tpgn_tf.settings import require_known
 from tpgn_tf.text.tokenizer import tokenize
 from tpgn_tf.writers import caption_files
-
-File = str | os.PathLike[str]
 
 _COLLAPSED = 0.05  # With a smaller share of distinct captions, the photo hardly matters.
 

@@ -12,8 +12,8 @@ import numpy as np
 
 from tpgn_tf import runtime
 from tpgn_tf.data import preparation
-from tpgn_tf.data.captions.base import Reading, ReadingOptions
-from tpgn_tf.data.captions.reader import CaptionedPhoto, read_captions_with_blanks
+from tpgn_tf.data.captions.base import CaptionedPhoto, Reading, ReadingOptions
+from tpgn_tf.data.captions.reader import read_captions_with_blanks
 from tpgn_tf.data.dataset import SPLITS
 from tpgn_tf.data.features import feature_sources, feature_store
 from tpgn_tf.data.features.feature_file import open_features
@@ -21,12 +21,11 @@ from tpgn_tf.data.photo_names import PhotoIndex
 from tpgn_tf.data.splits import Splitter
 from tpgn_tf.errors import TpgnError, UsageError
 from tpgn_tf.io import files
+from tpgn_tf.io.files import File
 from tpgn_tf.settings import bfloat16_setting, require_known, seed_setting, setting
 from tpgn_tf.text.vocabulary_file import read_vocabulary
 from tpgn_tf.vision import catalogue
 from tpgn_tf.vision.backbone_spec import EXTERNAL, BackboneSpec
-
-File = str | os.PathLike[str]
 
 _OF_BACKBONES = ("images", "backbone", "backbone_path", "image_size", "precision", "bfloat16")
 

@@ -10,7 +10,7 @@ from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 from tpgn_tf.data import photo_names
-from tpgn_tf.data.captions import cells
+from tpgn_tf.data.captions import cells, headings
 from tpgn_tf.data.captions.base import METADATA, CaptionedPhoto, Table
 from tpgn_tf.data.dataset import Photo
 from tpgn_tf.errors import TpgnError, UsageError
@@ -46,8 +46,7 @@ def in_cell(heading: str, cell: object) -> str:
 
 def in_path(path: Path) -> str | None:
     """The split of `birds_test.jsonl`, or else of `test/birds.jsonl`."""
-    words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", path.name)
-    found = set(filter(None, map(named, words)))
+    found = set(filter(None, map(named, headings.WORD.findall(path.name))))
     if found:
         return found.pop() if len(found) == 1 else None
     return named(path.absolute().parent.name)
@@ -86,10 +85,9 @@ def _place(table: Table, entries: list[CaptionedPhoto]) -> None:
     for entry in entries if above or own_folders else ():
         if above and os.path.isfile(here / entry.name):
             name = "/".join([*above, entry.name])
-            entry.name, entry.image_id = (
-                name,
-                name if entry.image_id == entry.name else entry.image_id,
-            )
+            if entry.image_id == entry.name:
+                entry.image_id = name
+            entry.name = name
         folders = [*above, *entry.name.split("/")[:-1]]
         if own_folders and folders:  # A folder further down that is called "train" may hold trains.
             entry.split = entry.split or named(folders[0], numbered=False)

@@ -1,7 +1,7 @@
 """Finds each caption's tree: the one with its words as leaves, case and punctuation aside."""
 
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 
 import regex
 
@@ -18,18 +18,18 @@ class TreeIndex:
     def __init__(self, trees: Iterable[KeyedTree]) -> None:
         self._by_words: dict[str, str] = {}
         self._by_letters: dict[str, str] = {}
-        self._other_readings: dict[tuple[str, str], str] = {}
+        self._other_parses: dict[tuple[str, str], str] = {}
         for photo, tree in trees:
             words, brackets = " ".join(tree.words()), str(tree)
             self._by_letters.setdefault(_letters(words), brackets)
             if self._by_words.setdefault(words, brackets) != brackets and photo:
-                self._other_readings.setdefault((photo_names.canonical(photo), words), brackets)
+                self._other_parses.setdefault((photo_names.canonical(photo), words), brackets)
 
     def find(self, photo: str, tokens: Sequence[str]) -> str | None:
         """The caption's tree in brackets. Of several, one whose key names the photo comes first."""
         words = " ".join(tokens)
         if exact := self._by_words.get(words):
-            return self._other_readings.get((photo_names.canonical(photo), words), exact)
+            return self._other_parses.get((photo_names.canonical(photo), words), exact)
         close = self._by_letters.get(_letters(words))
         return close and str(_with_whole_tokens(parse_tree(close), tokens))
 
@@ -42,16 +42,9 @@ def _with_whole_tokens(tree: Tree, tokens: Sequence[str]) -> Tree:
     """Joins the leaves into which a parser cut one token, as `t - shirt` or `can not`."""
     leaves, cut = tree.words(), set(tokens) - set(tree.words())
     longest = max(map(len, cut), default=0)
-    words: list[str | None] = []
+    words: list[Sequence[str]] = []
     while len(words) < len(leaves):
         runs = list(itertools.accumulate(leaves[len(words) : len(words) + max(longest, 1)]))
         extra = max((at for at, run in enumerate(runs) if run in cut), default=0)
-        words += [*[None] * extra, runs[extra]]
-    return _with_leaves(tree, iter(words))[0]
-
-
-def _with_leaves(node: Tree, words: Iterator[str | None]) -> list[Tree]:
-    if node.word is not None:
-        return [Tree(node.label, word=word)] if (word := next(words)) else []
-    children = tuple(kept for child in node.children for kept in _with_leaves(child, words))
-    return [Tree(node.label, children)] if children else []
+        words += [*[()] * extra, [runs[extra]]]
+    return tree.with_words(words)

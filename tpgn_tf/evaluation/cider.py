@@ -7,7 +7,7 @@ same figures as pycocoevalcap's `Cider`, but counts document frequencies once, n
 import collections
 import functools
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 _ORDERS = 4
@@ -42,8 +42,8 @@ class CiderD:
         frequency: collections.Counter[tuple[str, ...]] = collections.Counter()
         for photo in (counted := references[:_COUNTED_PHOTOS]):
             frequency.update({gram for each in photo for gram in _ngrams(split(each))})
-        self._rarest = math.log(max(1, len(counted)))
-        self._idf = {gram: self._rarest - math.log(n) for gram, n in frequency.items() if n > 1}
+        self._max_idf = math.log(max(1, len(counted)))
+        self._idf = {gram: self._max_idf - math.log(n) for gram, n in frequency.items() if n > 1}
         self._reference_vectors = functools.lru_cache(_CACHED_PHOTOS)(self._vectors_of)
 
     @classmethod
@@ -58,13 +58,17 @@ class CiderD:
         total = sum(_similarity(candidate, reference) for reference in references)
         return 10 * total / max(1, len(references))
 
+    def scores(self, captions: Iterable[Sequence[str]]) -> list[float]:
+        """Of one tokenized caption for each photo, in order. Punctuation is dropped."""
+        return [self.score(photo, scored_tokens(tokens)) for photo, tokens in enumerate(captions)]
+
     def _vectors_of(self, photo: int) -> list[_Vector]:
         return [self._vector(self._split(each)) for each in self._references[photo]]
 
     def _vector(self, tokens: Sequence[str]) -> _Vector:
         weights, squares = {}, [0.0] * _ORDERS
         for gram, count in collections.Counter(_ngrams(tokens)).items():
-            weights[gram] = weight = count * self._idf.get(gram, self._rarest)
+            weights[gram] = weight = count * self._idf.get(gram, self._max_idf)
             squares[len(gram) - 1] += weight * weight
         # The reference code measures length in bigrams.
         return _Vector(weights, [math.sqrt(square) for square in squares], max(0, len(tokens) - 1))

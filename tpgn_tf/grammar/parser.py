@@ -47,7 +47,7 @@ class Parser:
       overparsing: It searches this many times as long as its first parse took.
     """
 
-    def __init__(self, model: Path, overparsing: int = OVERPARSING) -> None:
+    def __init__(self, model: Path, overparsing: int) -> None:
         import bllipparser
 
         try:
@@ -64,7 +64,7 @@ class Parser:
         tree = parse_tree(str(parses[0].ptb_parse))
         if len(tree.words()) != len(tokens):
             return None
-        return normalise(_with_words(tree, iter(tokens)))
+        return normalise(tree.with_words([token] for token in tokens))
 
 
 def _as_treebank(tokens: Sequence[str]) -> Iterator[str]:
@@ -77,9 +77,3 @@ def _as_treebank(tokens: Sequence[str]) -> Iterator[str]:
         else:
             ascii_token = "".join(c if c.isascii() and c.isprintable() else "x" for c in token)
             yield _TREEBANK_BRACKETS.get(token, escape(ascii_token[:50]))
-
-
-def _with_words(node: Tree, words: Iterator[str]) -> Tree:
-    if node.word is not None:
-        return Tree(node.label, word=next(words))
-    return Tree(node.label, tuple(_with_words(child, words) for child in node.children))

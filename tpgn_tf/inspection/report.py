@@ -90,8 +90,7 @@ def write(
     with writer.as_default(step=earlier):
         for name, png in pictures.items():
             tf.summary.image(f"roles/{name}", np.asarray(Image.open(io.BytesIO(png)))[None])
-            with files.atomic_writer(logdir / f"{name}.png") as file:
-                file.write(png)
+            files.write_bytes(logdir / f"{name}.png", png)
     writer.close()
 
 

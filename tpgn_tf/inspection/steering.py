@@ -14,7 +14,7 @@ import tensorflow as tf
 from tpgn_tf.decoding.base import LogitsProcessor
 from tpgn_tf.decoding.decoder import Decoder
 from tpgn_tf.decoding.options import DecodingOptions
-from tpgn_tf.evaluation.cider import CiderD, scored_tokens
+from tpgn_tf.evaluation.cider import CiderD
 from tpgn_tf.inspection import findings
 from tpgn_tf.inspection.findings import Table, resampled
 from tpgn_tf.models.base import FORBIDDEN, Captioner
@@ -41,9 +41,8 @@ class _Mask(LogitsProcessor):
 def commonest_patterns(captions: Iterable[str], max_length: int) -> list[Pattern]:
     """Of tokenized captions."""
     counts = collections.Counter(tuple(tagger.tag(tokens.split(" "))) for tokens in captions)
-    return [pattern for pattern, _ in counts.most_common() if len(pattern) <= max_length][
-        :_PATTERNS
-    ]
+    fitting = [pattern for pattern, _ in counts.most_common() if len(pattern) <= max_length]
+    return fitting[:_PATTERNS]
 
 
 def study(
@@ -72,9 +71,8 @@ def study(
     results, lengths = {}, np.array(list(map(len, asked)))
     for arm, said in arms.items():
         hits = list(map(findings.matches, map(tagger.tag, said), asked))
-        scores = [cider.score(photo, scored_tokens(words)) for photo, words in enumerate(said)]
         results[arm] = {
             "followed": resampled(np.array([hits]), lengths, seed),
-            "CIDEr": resampled(np.array([scores]), np.ones(len(scores)), seed),
+            "CIDEr": resampled(np.array([cider.scores(said)]), np.ones(len(said)), seed),
         }
     return results

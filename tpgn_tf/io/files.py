@@ -18,12 +18,14 @@ import filelock
 from tpgn_tf.errors import TpgnError, UsageError
 from tpgn_tf.io import progress
 
+File = str | os.PathLike[str]
+
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-_MOMENT = 0.25  # Seconds.
 REPLACE = "Name a new file, or give `overwrite` to replace it."
+_GRACE_SECONDS = 0.25
 
 
-def paths(given: str | os.PathLike[str] | Sequence[str | os.PathLike[str]]) -> list[Path]:
+def paths(given: File | Sequence[File]) -> list[Path]:
     """One path or several, as a list."""
     return list(map(Path, [given] if isinstance(given, str | os.PathLike) else given))
 
@@ -74,7 +76,7 @@ def atomic_writer(
         try:
             with _create(partial, like or target, private) as file:
                 with contextlib.suppress(OSError):
-                    _hold(file)
+                    _flock(file)
                 yield file
                 file.flush()
                 os.fsync(file.fileno())
@@ -116,14 +118,14 @@ def clear_partials(folder: Path) -> None:
     """Removes the unfinished files of `atomic_writer` that no living process holds."""
     for partial in folder.glob(f".tpgn-{'[0-9a-f]' * 16}.partial"):
         with contextlib.suppress(OSError):
-            # A writer has no hold on its file just after making it, and just before renaming it.
-            if time.time() - partial.stat().st_mtime > _MOMENT:
+            # A writer has no lock on its file just after making it, and just before renaming it.
+            if time.time() - partial.stat().st_mtime > _GRACE_SECONDS:
                 with partial.open("rb") as file:
-                    _hold(file)
+                    _flock(file)
                 partial.unlink()
 
 
-def _hold(file: IO[bytes]) -> None:
+def _flock(file: IO[bytes]) -> None:
     """Windows needs no lock, since it removes no file that is open."""
     if sys.platform != "win32":
         import fcntl
@@ -131,12 +133,15 @@ def _hold(file: IO[bytes]) -> None:
         fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
 
 
-def write_text(
-    path: Path, text: str, sweep: bool = True, replace: bool = True, private: bool = False
-) -> None:
-    """Writes UTF-8 atomically. A file name that is not valid UTF-8 is written in escapes."""
-    with atomic_writer(path, sweep, replace, private=private) as file:
-        file.write(text.encode("utf-8", "backslashreplace"))
+def write_bytes(path: Path, content: bytes, **options: Any) -> None:
+    """Writes atomically, with the options of `atomic_writer`."""
+    with atomic_writer(path, **options) as file:
+        file.write(content)
+
+
+def write_text(path: Path, text: str, **options: Any) -> None:
+    """The same in UTF-8. A file name that is not valid UTF-8 is written in escapes."""
+    write_bytes(path, text.encode("utf-8", "backslashreplace"), **options)
 
 
 def write_json(path: Path, value: Any, indent: int | None = None) -> None:
@@ -170,6 +175,11 @@ def lock_file(path: Path) -> Iterator[None]:
                 lock.unlink()
 
 
+def blocking_lock(path: Path) -> filelock.BaseFileLock:
+    """For a file that several processes add to: each waits for its turn."""
+    return filelock.FileLock(path.with_name(f".{path.name}.lock"))
+
+
 @contextlib.contextmanager
 def _locked(path: Path, refusal: str) -> Iterator[None]:
     try:
@@ -181,10 +191,7 @@ def _locked(path: Path, refusal: str) -> Iterator[None]:
 
 
 def require_writable(
-    path: Path,
-    argument: str,
-    overwrite: bool,
-    inputs: Iterable[str | os.PathLike[str] | None] = (),
+    path: Path, argument: str, overwrite: bool, inputs: Iterable[File | None] = ()
 ) -> None:
     """Call it before the work. An input is never replaced, and an empty file always may be."""
     named = f"`{argument}={path}`"

@@ -76,8 +76,7 @@ class Journal:
     def add(self, key: str, value: Any) -> None:
         if not self._begun:
             lines = map(json.dumps, [self._head, *self.entries.items()])
-            with files.atomic_writer(self.path, like=self._output) as file:
-                file.write("\n".join(lines).encode())
+            files.write_bytes(self.path, "\n".join(lines).encode(), like=self._output)
             self._begun = True
         with files.writing(self.path), self.path.open("a", encoding="ascii") as journal:
             journal.write("\n" + json.dumps([key, value]))

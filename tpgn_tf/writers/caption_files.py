@@ -74,8 +74,7 @@ class CaptionFile:
             content = (old + escaped(new)).encode(self._encoding)
         except UnicodeError:
             content = (old + escaped(new)).encode("utf-8-sig")
-        with files.atomic_writer(self.path) as file:
-            file.write(content)
+        files.write_bytes(self.path, content)
 
 
 class Table(CaptionFile):

@@ -10,14 +10,13 @@ import threading
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
-import filelock
-
 from tpgn_tf.captcha.collect.team import Team
 from tpgn_tf.captcha.pool import intake
-from tpgn_tf.data.captions.reader import clean_caption, read_captions
+from tpgn_tf.data.captions.reader import read_captions
 from tpgn_tf.data.photo_names import PhotoIndex
 from tpgn_tf.errors import TpgnError
 from tpgn_tf.io import files, progress, spreadsheet
+from tpgn_tf.text.cleaning import clean_caption
 from tpgn_tf.vision import photo_reader
 
 _COLUMNS = ("image", "caption")
@@ -44,7 +43,7 @@ class PhotoCollection:
         self.counts = dict.fromkeys(self._paths, 0)
 
         path.parent.mkdir(parents=True, exist_ok=True)
-        with self._file_lock():  # Also shows now, not at the first description, that we can write.
+        with files.blocking_lock(path):  # Also shows now that we can write.
             described = self._read()[0].strip(_BLANK) not in ("", self._header().strip())
             self.team = Team(path)
         names = {photo.resolve(): name for name, photo in self._paths.items()}
@@ -80,7 +79,7 @@ class PhotoCollection:
 
     def add(self, name: str, caption: str) -> None:
         """Appends a description, atomically. Every byte that is in the file stays as it is."""
-        with self._lock, self._file_lock():
+        with self._lock, files.blocking_lock(self._path):
             text, encoding = self._read()
             if not text.strip(_BLANK):
                 # A byte-order mark tells spreadsheets the encoding. Our JSON is ASCII.
@@ -91,8 +90,7 @@ class PhotoCollection:
                 line = "\n" + line
             if "\r\n" in text:
                 line = line.replace("\n", "\r\n")
-            with files.atomic_writer(self._path, private=True) as file:
-                file.write((text + line).encode(encoding))
+            files.write_bytes(self._path, (text + line).encode(encoding), private=True)
             self.counts[name] = self.counts.get(name, 0) + 1
 
     def _read(self) -> tuple[str, str]:
@@ -131,9 +129,6 @@ class PhotoCollection:
         if not self._separator:
             return json.dumps({"image": name, "caption": caption}) + "\n"
         return spreadsheet.row([name, caption], self._separator)
-
-    def _file_lock(self) -> filelock.BaseFileLock:
-        return filelock.FileLock(self._path.with_name(f".{self._path.name}.lock"))
 
 
 def _named_photos(folders: Sequence[Path]) -> dict[str, Path]:

@@ -1,7 +1,8 @@
 """How verdicts on single photos add up to a verdict on the visitor."""
 
 import dataclasses
-import math
+
+from scipy import special
 
 from tpgn_tf.errors import UsageError
 from tpgn_tf.settings import Settings, setting
@@ -40,11 +41,7 @@ class AttemptRule(Settings):
 
     def pass_rate(self, rate: float) -> float:
         """The chance of passing an attempt, if each photo passes independently at `rate`."""
-        photos = self.photos_per_attempt
-        return sum(
-            math.comb(photos, passed) * rate**passed * (1 - rate) ** (photos - passed)
-            for passed in range(self.passes_needed, photos + 1)
-        )
+        return float(special.bdtrc(self.passes_needed - 1, self.photos_per_attempt, rate))
 
     @property
     def _misses_allowed(self) -> int:

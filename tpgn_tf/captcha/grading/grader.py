@@ -18,7 +18,6 @@ class Grader(Protocol):
 
     def passes(self, photos: Sequence[int], answers: Sequence[str]) -> np.ndarray:
         """Whether each answer describes its photo, which is an index into the pool."""
-        ...
 
 
 @dataclasses.dataclass(frozen=True)

@@ -6,9 +6,9 @@ from typing import Self
 
 import numpy as np
 
-from tpgn_tf.data.captions.reader import clean_caption
 from tpgn_tf.errors import TpgnError
 from tpgn_tf.evaluation import meteor
+from tpgn_tf.text.cleaning import clean_caption
 from tpgn_tf.text.tokenizer import tokenize
 
 GAMMA2 = 0.5

@@ -51,9 +51,8 @@ class Attacker:
             for name, stored in pool.photos[index].machine_captions.items()
             if stored == answer
         )
-        return self.name in pool.captioners or 2 * max(alike.values(), default=0) > len(
-            self.answers
-        )
+        most = max(alike.values(), default=0)
+        return self.name in pool.captioners or 2 * most > len(self.answers)
 
 
 def from_results(pool: Pool, paths: Sequence[Path]) -> list[Attacker]:

@@ -9,7 +9,7 @@ from PIL import Image
 from tpgn_tf.captcha.grading import lexicon
 from tpgn_tf.captcha.pool.pool import COPIES, Pool, PoolPhoto
 from tpgn_tf.data import photo_names
-from tpgn_tf.data.captions.reader import CaptionedPhoto
+from tpgn_tf.data.captions.base import CaptionedPhoto
 from tpgn_tf.data.features.feature_store import photo_key
 from tpgn_tf.data.left_out import LeftOut
 from tpgn_tf.data.photo_names import PhotoIndex
@@ -57,8 +57,7 @@ def add_photos(
             broken += 1
             continue
         if copy:
-            with files.atomic_writer(pool.path(photo), sweep=False) as file:
-                file.write(copy)
+            files.write_bytes(pool.path(photo), copy, sweep=False)
         # The same file under two names would tie with itself, so it is one photo.
         merged = given.setdefault(photo.key, photo)
         merged.references = list(dict.fromkeys(merged.references + references))
@@ -85,8 +84,7 @@ def add_waiting(pool: Pool, folder: Path) -> None:
             progress.error(str(error))
             continue
         if copy:
-            with files.atomic_writer(pool.path(photo), sweep=False) as file:
-                file.write(copy)
+            files.write_bytes(pool.path(photo), copy, sweep=False)
             pool.waiting.append(photo)
             known.add(photo.key)
 
@@ -95,7 +93,7 @@ def exclude_photos(pool: Pool, path: Path) -> None:
     """Removes for good the photos that a file names, one a line."""
     names = photo_names.NameIndex((pool.excluded | pool.names).items())
     by_id = {str(photo.image_id): photo for photo in pool.photos}
-    for number, line in enumerate(text_files.read_text(path).splitlines(), start=1):
+    for number, line in enumerate(text_files.split_lines(text_files.read_text(path)), start=1):
         if not (name := line.strip()):
             continue
         found = names.find(name) or [(p.key, p.name) for p in [by_id.get(name)] if p]

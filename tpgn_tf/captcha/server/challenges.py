@@ -16,8 +16,8 @@ from tpgn_tf.captcha.server.metrics import Metrics
 from tpgn_tf.captcha.server.renewal import Renewal
 from tpgn_tf.captcha.server.store import Store
 from tpgn_tf.captcha.web import Refusal
-from tpgn_tf.data.captions.reader import clean_caption
 from tpgn_tf.errors import TpgnError
+from tpgn_tf.text.cleaning import clean_caption
 
 CHALLENGE_SECONDS = 600
 

@@ -60,7 +60,6 @@ class LeakyBuckets(Protocol):
         Returns:
           The new level. If that is above `limit`, nothing was added.
         """
-        ...
 
 
 class Budget:

@@ -48,9 +48,8 @@ class Renewal:
     def offer(self, client: str) -> str | None:
         """Now and then, the key of a photo that this client has not described."""
         random = secrets.SystemRandom()
-        if random.random() >= self.options.renew_share or not self.live.lock.acquire(
-            blocking=False
-        ):
+        is_due = random.random() < self.options.renew_share
+        if not (is_due and self.live.lock.acquire(blocking=False)):
             return None
         try:
             ledger = self.live.ledger

@@ -16,39 +16,30 @@ class Store(LeakyBuckets, Protocol):
 
     def put(self, key: str, value: str, seconds: float) -> None:
         """Sets a value that lives for `seconds`."""
-        ...
 
     def get(self, key: str) -> str | None:
         """The value, or None if there is none or it has expired."""
-        ...
 
     def swap(self, key: str, old: str, new: str | None) -> bool:
         """Replaces the value, or with None deletes it, if it is still `old`. Its expiry stays."""
-        ...
 
     def count(self, key: str, seconds: float) -> int:
         """Adds one to a counter that lives for `seconds` from its first use, and returns it."""
-        ...
 
     def keys(self, prefix: str) -> list[str]:
         """Those that start with `prefix`. It may read the whole store."""
-        ...
 
     def append(self, key: str, value: str) -> None:
         """Adds to a list. Lists alone never expire."""
-        ...
 
     def since(self, key: str, start: int) -> list[str]:
         """The list's items from this index on."""
-        ...
 
     def replace(self, key: str, index: int, value: str) -> None:
         """Changes one item of a list."""
-        ...
 
     def compact(self) -> None:
         """Rewrites the store's files, so that what was deleted or replaced is gone from them."""
-        ...
 
 
 @dataclasses.dataclass(frozen=True)

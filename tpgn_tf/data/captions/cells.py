@@ -11,7 +11,8 @@ from tpgn_tf.data import photo_names
 from tpgn_tf.data.captions import headings
 from tpgn_tf.text.tokenizer import UNSPACED
 
-CAPTION_NUMBER = re.compile(r"(?<=\S)(?:#[a-z]{2,4})?#\d+$")  # Flickr's `1.jpg#0`.
+SENTENCE_WORDS = 3  # The fewest in what counts as a sentence.
+_CAPTION_NUMBER = re.compile(r"(?<=\S)(?:#[a-z]{2,4})?#\d+$")  # Flickr's `1.jpg#0`.
 _WHOLE_NUMBER = re.compile(r"(\d+)\.0+")  # How a data frame with gaps writes one.
 _QUOTED = r"""(?:"(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+')"""
 # As Python prints a list or a mapping of one text, or NumPy an array: without commas.
@@ -27,7 +28,7 @@ def name(value: Any) -> str:
         return ""
     text = str(value).strip()
     if "#" in text:
-        text = CAPTION_NUMBER.sub("", text)
+        text = _CAPTION_NUMBER.sub("", text)
     return whole[1] if (whole := _WHOLE_NUMBER.fullmatch(text)) else text
 
 

@@ -13,6 +13,7 @@ from typing import Any
 from tpgn_tf.data import photo_names, splits
 from tpgn_tf.data.captions import cells, headings
 from tpgn_tf.data.captions.base import CaptionedPhoto, Cells, Reading, Refused, Table
+from tpgn_tf.data.captions.cells import SENTENCE_WORDS
 from tpgn_tf.data.captions.json_file import REJECTED
 from tpgn_tf.errors import TpgnError
 from tpgn_tf.io import progress
@@ -20,7 +21,6 @@ from tpgn_tf.io import progress
 _SAMPLE = 200
 _MAX_COLUMNS = 1000
 _BLANKS = (None, "NaN", "nan", "None", "null", "NULL", "NA", "N/A", "n/a", "#N/A")
-_SENTENCE = 3  # Words.
 _QUESTION = re.compile(r"[?？]\s*$|^(?:describe|write|tell|say|name|give|provide) ", re.I)
 # What people put between several captions in one cell. The first cannot belong to a sentence.
 _JOINTS = (r"\|+|<sep>|\[SEP\]", ";", r"(?<![\r\n])\r?\n(?![\r\n])")
@@ -94,7 +94,9 @@ class Columns:
         folder = self._folder(photos[0], others, reading) if photos else None
         image_id = self._image_id(others, reading)
         joints = {heading: None if generated else self._joint(heading) for heading in captions}
-        if reading.for_training or any(self._words[heading] >= _SENTENCE for heading in others):
+        if reading.for_training or any(
+            self._words[heading] >= SENTENCE_WORDS for heading in others
+        ):
             taken = {"photos": [folder or "", *photos], "captions": captions, "splits": split}
             parts = [f"{what} from {_shown(names)}" for what, names in taken.items() if any(names)]
             cut = " Cells that hold several were split." if any(joints.values()) else ""
@@ -133,7 +135,7 @@ class Columns:
         """The column of photos, and then those that stand for it in records that lack it."""
         rank = headings.photo_rank
         shares = {heading: self._share(heading, cells.is_photo) for heading in self.filled}
-        files = [h for h in shares if shares[h] > (0.3 if self._words[h] < _SENTENCE else 0.5)]
+        files = [h for h in shares if shares[h] > (0.3 if self._words[h] < SENTENCE_WORDS else 0.5)]
         found = {h: [_matches(row.get(h), reading) for row in self._sample] for h in self.filled}
         hits = {heading: sum(map(bool, column)) for heading, column in found.items()}
         finders = [heading for heading in hits if 2 * hits[heading] > max(hits.values())]
@@ -182,7 +184,7 @@ class Columns:
         elif any(words[h] and (h in truths or headings.says_text(h, True)) for h in usable):
             usable = [heading for heading in usable if heading not in guesses] or usable
 
-        sentences = [h for h in usable if words[h] >= _SENTENCE and self._varies(h)]
+        sentences = [h for h in usable if words[h] >= SENTENCE_WORDS and self._varies(h)]
         named = [heading for heading in usable if headings.says_text(heading)]
         plain = [heading for heading in named if headings.says_caption(heading) and words[heading]]
         if generated and any(words[heading] > 1 for heading in guesses):
@@ -205,7 +207,9 @@ class Columns:
                 f"no column holds {'results' if generated else 'captions'}", argument
             )
         first = fitting[0]
-        if words[first] < _SENTENCE and not headings.says_caption(first):  # Answers to questions?
+        if words[first] < SENTENCE_WORDS and not headings.says_caption(
+            first
+        ):  # Answers to questions?
             fitting += [heading for heading in prompts if self._varies(heading)]
         # A numbered column belongs with the others, even if it is short or blank.
         family = [heading for heading in rest if headings.family(heading) == headings.family(first)]
@@ -263,7 +267,7 @@ class Columns:
             cut = [each for each in pieces if len(each) > 1]
             if cut and joint.pattern == _JOINTS[0] and headings.says_several(heading):
                 return joint
-            cut = [each for each in cut if all(len(cells.words(p)) >= _SENTENCE for p in each)]
+            cut = [each for each in cut if all(len(cells.words(p)) >= SENTENCE_WORDS for p in each)]
             whole = [each for each in cut if all(piece[-1] in ".!。" for piece in each[:-1])]
             evident = cut if headings.says_several(heading) else whole
             most = 2 * len(evident) > len(texts)

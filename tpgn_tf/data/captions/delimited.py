@@ -8,6 +8,7 @@ from pathlib import Path
 
 from tpgn_tf.data.captions import cells, headings
 from tpgn_tf.data.captions.base import CaptionedPhoto, Reading, Refused, Table
+from tpgn_tf.data.captions.cells import SENTENCE_WORDS
 from tpgn_tf.io import progress, spreadsheet
 from tpgn_tf.io.text_files import split_lines
 
@@ -17,7 +18,6 @@ _NAME_AND_CAPTION = re.compile(
 )
 _SAMPLE = 50  # Rows.
 _MAX_LINES_IN_A_ROW = 100
-_SENTENCE = 3  # Words.
 
 _Row = list[str]
 
@@ -152,7 +152,7 @@ def _known(row: _Row) -> int:
 def _may_be_headings(row: _Row, reading: Reading) -> bool:
     """They are short, and no ids, unless all are numbers, as a data frame's may be."""
     ids = (cell[:1].isdigit() or reading.matches(cell) for cell in row)
-    prose = (len(cell.split()) > (1 if cell.endswith(".") else _SENTENCE) for cell in row)
+    prose = (len(cell.split()) > (1 if cell.endswith(".") else SENTENCE_WORDS) for cell in row)
     return "".join(row).isdecimal() or not (any(ids) or any(prose))
 
 
@@ -210,7 +210,7 @@ class _Fitter:
             return self.fit(row[: self.width])
         at = self._prose[0]
         end = at + len(row) - self.width + 1
-        apart = (c for c in row[at + 1 : end] if c[:1] != " " and len(c.split()) >= _SENTENCE)
+        apart = (c for c in row[at + 1 : end] if c[:1] != " " and len(c.split()) >= SENTENCE_WORDS)
         if len(self._prose) > 1 or any(apart):  # It may be a second caption, or a note.
             return None
         return [*row[:at], self._separator.join(row[at:end]).rstrip(self._separator), *row[end:]]

@@ -3,6 +3,7 @@
 import functools
 import re
 
+WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")  # Of a name in camelCase or snake_case.
 _OF_PHOTO = "(?:image|img|photo|picture)"
 # From the surest name to the least sure. Only those up to `_ID` say "photo" in so many words.
 _ID = f"(?:{_OF_PHOTO}|coco)(?:id|key)"
@@ -96,5 +97,4 @@ def _is(pattern: str, heading: str) -> bool:
 
 
 def _has_word(pattern: str, heading: str) -> bool:
-    words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", heading)
-    return any(re.fullmatch(f"(?:{pattern})s?", word.lower()) for word in words)
+    return any(re.fullmatch(f"(?:{pattern})s?", word.lower()) for word in WORD.findall(heading))

@@ -7,7 +7,7 @@ from typing import Protocol
 
 import numpy as np
 
-from tpgn_tf.data.captions.reader import CaptionedPhoto
+from tpgn_tf.data.captions.base import CaptionedPhoto
 from tpgn_tf.data.features import feature_store
 from tpgn_tf.data.features.feature_file import FeatureFile
 from tpgn_tf.data.features.feature_store import FeatureStore
