@@ -29,7 +29,7 @@ from tpgn_tf.io import files, progress
 from tpgn_tf.models.config import MAX_BEAM_SIZE
 from tpgn_tf.vision.photo_reader import find_photos, has_extension
 from tpgn_tf.writers import caption_files
-from tpgn_tf.writers.output import Output, Unsaved
+from tpgn_tf.writers.output import JournalOnly, Output
 from tpgn_tf.writers.rows import (
     COLUMNS,
     Row,
@@ -125,7 +125,7 @@ def _caption(
     gallery: Gallery | None,
     sidecars: Sidecars | None,
 ) -> None:
-    """Takes each photo's rows from `output`, or else makes them, and hands them round."""
+    """Takes each photo's rows from `output`, or else makes them, and gives them to every writer."""
     done = {image: rows for image in images if output and (rows := output.rows(image))}
     if done:
         progress.say(f"{len(done):,} of the {len(images):,} photos are done already.")
@@ -294,25 +294,25 @@ def _find_photos(arguments: list[str]) -> list[str]:
 
 def _open_output(images: list[str], source: Source, locks: contextlib.ExitStack) -> Output | None:
     if _OUTPUT.value:
-        path = _claim(_OUTPUT, images, locks)
+        path = _locked_path(_OUTPUT, images, locks)
         return Output(path, source, images, _OVERWRITE.value, are_paths=not _FEATURES.value)
     # Sidecars are their own record of what is done, unless they are being replaced.
     if _SIDECARS.value and _OVERWRITE.value:
         for folder in (Path(image).parent for image in images):
             if os.access(folder, os.W_OK):
                 locks.enter_context(files.lock_file(folder / ".sidecars"))
-                return Unsaved(folder / ".sidecars", source, images, overwrite=True)
+                return JournalOnly(folder / ".sidecars", source, images, overwrite=True)
     return None
 
 
 def _open_gallery(images: list[str], source: Source, locks: contextlib.ExitStack) -> Gallery | None:
     if not _HTML.value:
         return None
-    path = _claim(_HTML, [*images, _OUTPUT.value], locks)
+    path = _locked_path(_HTML, [*images, _OUTPUT.value], locks)
     return Gallery(path, source, _OVERWRITE.value, are_paths=not _FEATURES.value)
 
 
-def _claim(
+def _locked_path(
     flag: flags.FlagHolder, inputs: Sequence[str | None], locks: contextlib.ExitStack
 ) -> Path:
     """The flag's file, for this run alone. Its writer decides whether it can be continued."""

@@ -231,7 +231,7 @@ def _perplexities(done: Records, rows: Iterable[Any], key: str, digits: int) -> 
     def cell(run: str | None) -> str:
         return figures(done, run, [key], digits)[0] if run else ""
 
-    return [[label, cell(blind), cell(seeing), *paper] for label, blind, seeing, *paper in rows]
+    return [[label, *map(cell, row[:2]), *row[2:]] for label, *row in rows]
 
 
 def figures(done: Records, run: str, keys: Sequence[str], digits: int = 3) -> list[str]:

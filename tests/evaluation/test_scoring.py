@@ -130,7 +130,7 @@ def test_a_java_that_dies_is_quoted(fake_java):
 
 def test_a_java_that_hangs_with_its_input_unread_is_stopped(fake_java, monkeypatch):
     fake_java("time.sleep(600)")
-    monkeypatch.setattr(java, "SILENCE_LIMIT_SECONDS", 0.2)
+    monkeypatch.setattr(java, "TIMEOUT_SECONDS", 0.2)
     with pytest.raises(TpgnError, match=r"no answer for 0\.2 seconds"):
         score(CANDIDATES * 500, REFERENCES * 500)  # More than a pipe holds.
 

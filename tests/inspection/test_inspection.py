@@ -65,7 +65,7 @@ def test_each_u_belongs_to_the_word_it_produced_when_beams_were_reordered():
 
 def test_words_know_their_place_and_part_of_speech():
     words = Words.of([["a", "black", "dog", "is", "in", "water"], ["two", "men"]], [4, 2])
-    assert " ".join(TAGS[part] for part in words.part) == "DET ADJ NOUN VERB ADP NOUN NUM NOUN"
+    assert " ".join(TAGS[part] for part in words.tag) == "DET ADJ NOUN VERB ADP NOUN NUM NOUN"
     assert list(words.position[5:]) == [6, 1, 2] and list(words.photo[5:]) == [4, 2, 2]
     assert list(words.previous_word[5:]) == ["in", "", "two"]
 
@@ -76,7 +76,7 @@ def test_probes_find_a_planted_signal_and_none_in_noise_or_in_memorised_photos()
         random.choice(["the", "dog", "is"], (200, 1)).repeat(5, 1).tolist(), range(200)
     )
     sources = {
-        "signal": np.eye(40)[words.part] + 0.05 * random.standard_normal((1000, 40)),
+        "signal": np.eye(40)[words.tag] + 0.05 * random.standard_normal((1000, 40)),
         "noise": random.standard_normal((1000, 40)),
         "photo": random.standard_normal((200, 40))[words.photo],
     }

@@ -149,7 +149,7 @@ def _read(
     tables = [columns for each in generated.values() for columns in each.tables]
     reader.require_columns([*references, *tables], options)
     if results_column and not any(columns.find(results_column) for columns in tables):
-        raise tables[0].undecided(f"has no column {results_column!r}", "results_column")
+        raise tables[0].column_error(f"has no column {results_column!r}", "results_column")
     if not any(columns.find(options.caption_column) for columns in references):
         if results_column and options.caption_column:
             raise UsageError("`caption_column` names no column of the references. Leave it out.")

@@ -111,7 +111,7 @@ def prepare(
         trees=Path(trees) if trees else None,
         text=files.paths(text),
         encoding=config.encoding,
-        replaced=preparation.claim(folder, overwrite, inputs),
+        replaced=preparation.foreign_files(folder, overwrite, inputs),
     )
     with contextlib.ExitStack() as stack:
         source: feature_sources.FeatureSource
@@ -127,7 +127,7 @@ def prepare(
             source = _computed(folders, config, spec, weights)
         reading = Reading(config, source.matches, for_training=True, walked=folders)
         captioned = read_captions_with_blanks(files.paths(captions), reading)
-        _refuse_idle(settings, captioned)
+        _refuse_unused(settings, captioned)
         dataset, left_out = preparation.prepare(captioned, source, folder, recipe)
 
     sizes = collections.Counter(photo.split for photo in dataset.photos)
@@ -153,15 +153,15 @@ def _backbone(
     return catalogue.resolve(name or catalogue.DEFAULT_BACKBONE, size, local_copy=weights)
 
 
-def _refuse_idle(settings: dict[str, Any], captioned: Sequence[CaptionedPhoto]) -> None:
+def _refuse_unused(settings: dict[str, Any], captioned: Sequence[CaptionedPhoto]) -> None:
     """Refuses the settings that the captions' own splits leave without effect."""
     given = {photo.split for photo in captioned}
-    idle = {
+    unused = {
         "restval": "restval" not in given and settings.get("restval") == "drop",
         "val_share": None not in given and "val" in given and settings.get("val_share"),
         "test_share": None not in given and settings.get("test_share"),
     }
-    for name in filter(idle.get, idle):
+    for name in filter(unused.get, unused):
         found = ", ".join(sorted(filter(None, given))) or "none"
         raise UsageError(
             f"`{name}` has no effect with the captions' own splits ({found}). Leave it out."
@@ -176,9 +176,9 @@ def _computed(
         from tpgn_tf.vision.backbone import Backbone
         from tpgn_tf.vision.extraction import extract
 
-        lowered = runtime.grants_bfloat16(config.bfloat16)
-        backbone = Backbone(spec, weights, lowered or runtime.uses_bfloat16(config.precision))
-        with runtime.bfloat16(lowered and not backbone.can_lower):
+        granted = runtime.grants_bfloat16(config.bfloat16)
+        backbone = Backbone(spec, weights, granted or runtime.uses_bfloat16(config.precision))
+        with runtime.bfloat16(granted and not backbone.can_lower):
             yield from extract(backbone, paths)
 
     return feature_sources.ComputedFeatures(PhotoIndex(folders), spec, run)

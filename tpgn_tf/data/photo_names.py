@@ -112,9 +112,8 @@ class NameIndex:
         if earlier.lstrip("0") == name.lstrip("0"):
             return
         old, new = (_parts(without_extension(text).casefold()) for text in (earlier, name))
-        if _shared_ending(old, new) < min(len(old), len(new)) or not _extensions_agree(
-            earlier, name
-        ):
+        folders_agree = _shared_ending(old, new) == min(len(old), len(new))
+        if not (folders_agree and _extensions_agree(earlier, name)):
             raise TpgnError(
                 f"The photos {earlier} and {name} both lead to "
                 f"{'/'.join(filter(None, self._entries[number]))}. Give a place that holds each "

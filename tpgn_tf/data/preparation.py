@@ -37,7 +37,7 @@ class Recipe:
       vocabulary: A vocabulary to take in place of that one.
       trees: A file of the captions' trees.
       text: Files of captions that have no photo, in this `encoding` if one is named.
-      replaced: What `claim` gave. They are removed once the inputs have been checked.
+      replaced: What `foreign_files` gave. They are removed once the inputs have been checked.
     """
 
     splitter: Splitter = dataclasses.field(default_factory=Splitter)
@@ -50,7 +50,7 @@ class Recipe:
     replaced: Sequence[Path] = ()
 
 
-def claim(folder: Path, overwrite: bool, inputs: Sequence[Path]) -> list[Path]:
+def foreign_files(folder: Path, overwrite: bool, inputs: Sequence[Path]) -> list[Path]:
     """Gives the files under our names that we did not write. They need `overwrite`."""
     store = feature_store.HEADER, feature_store.FORMAT.name
     marks = {
@@ -140,7 +140,7 @@ def _locate(
             missing.append(entry.name)
             left_out.add("photo missing", entry.name, entry.captions)
         elif located.setdefault(place, entry) is not entry:
-            located[place].absorb(entry, place)
+            located[place].merge(entry, place)
     if len(missing) > len(located):
         raise TpgnError(
             f"{len(missing):,} of {len(missing) + len(located):,} photos, such as {missing[0]}, "

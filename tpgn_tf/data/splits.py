@@ -94,15 +94,15 @@ def _place(table: Table, entries: list[CaptionedPhoto]) -> None:
 
 
 def _apply_lists(
-    entries: Sequence[CaptionedPhoto], folder: Path, but: Collection[Path], strict: bool
+    entries: Sequence[CaptionedPhoto], folder: Path, ignored: Collection[Path], strict: bool
 ) -> None:
     """Sets the entries' splits. Where there is a list for training, those in none are UNLISTED.
 
     Args:
-      but: Files that are no lists, whatever they are called.
+      ignored: Files that are no lists, whatever they are called.
       strict: Refuse a list that names none of the entries.
     """
-    lists = [path for path in sorted(folder.iterdir()) if is_list(path) and path not in but]
+    lists = [path for path in sorted(folder.iterdir()) if is_list(path) and path not in ignored]
     if not lists:
         return
     keys = [photo_names.canonical(photo_names.without_extension(e.name)) for e in entries]
@@ -145,7 +145,7 @@ def _names(path: Path) -> dict[int, str]:
 
 @dataclasses.dataclass(frozen=True)
 class Splitter:
-    """Draws each photo's lot from the seed and its name alone, so other photos never move it."""
+    """Draws each photo's split from the seed and its name alone, so other photos never move it."""
 
     val_share: float = 0.1
     test_share: float = 0.1
@@ -169,9 +169,9 @@ class Splitter:
         for group in groups:
             lead = min(group, key=lambda photo: ("test", "val", "train", "").index(photo.split))
             given = split = lead.split
-            lot = self.draw(lead.name)
-            if not given or (given == "train" and lot == "val" and not val_is_given):
-                split = lot
+            drawn = self.draw(lead.name)
+            if not given or (given == "train" and drawn == "val" and not val_is_given):
+                split = drawn
             for photo in group:
                 if photo.split in ("", given):
                     photo.split = split
@@ -182,8 +182,10 @@ class Splitter:
     def draw(self, name: str) -> str:
         """The split of the photo with this name."""
         text = f"{self.seed}/{photo_names.canonical(name)}"
-        lot = int.from_bytes(hashlib.sha256(text.encode(errors="replace")).digest()[:6]) / 2**48
-        return "val" if lot < self.val_share else "test" if lot >= 1 - self.test_share else "train"
+        share = int.from_bytes(hashlib.sha256(text.encode(errors="replace")).digest()[:6]) / 2**48
+        if share < self.val_share:
+            return "val"
+        return "test" if share >= 1 - self.test_share else "train"
 
 
 def follow_folders(photos: Mapping[str, Photo]) -> None:

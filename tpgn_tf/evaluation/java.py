@@ -14,7 +14,7 @@ from typing import IO, NoReturn, Self
 from tpgn_tf.errors import TpgnError
 
 # METEOR loads its paraphrase table before its first line: ten seconds on an idle machine.
-SILENCE_LIMIT_SECONDS = 180.0
+TIMEOUT_SECONDS = 180.0
 
 # Under a locale with decimal commas, METEOR cannot read the numbers that it has just printed.
 _OPTIONS = (
@@ -47,11 +47,11 @@ class JavaProcess:
       arguments: What follows `java` and its options on the command line.
 
     Attributes:
-      patience: How many seconds to wait for each line of output.
+      timeout: How many seconds to wait for each line of output.
     """
 
     def __init__(self, name: str, arguments: Sequence[str]) -> None:
-        self._name, self.patience = name, SILENCE_LIMIT_SECONDS
+        self._name, self.timeout = name, TIMEOUT_SECONDS
         environment = dict(os.environ)
         if "_JAVA_OPTIONS" in environment:  # This variable outranks the command line.
             environment["_JAVA_OPTIONS"] += " " + " ".join(_OPTIONS)
@@ -102,9 +102,9 @@ class JavaProcess:
 
     def _next_reply(self) -> str:
         try:
-            line = self._replies.get(timeout=self.patience)
+            line = self._replies.get(timeout=self.timeout)
         except queue.Empty:
-            self.fail(f"gave no answer for {self.patience:g} seconds, and was stopped")
+            self.fail(f"gave no answer for {self.timeout:g} seconds, and was stopped")
         if line is None:
             self.fail("stopped before it had finished")
         return line

@@ -110,7 +110,7 @@ class Results:
 
 def require_whole(table: Table) -> None:
     """A score must not rest on the rows that happened to fit."""
-    for row in table.misfits:
+    for row in table.malformed:
         if row.name:
             raise TpgnError(row.refused[0].detail)
 

@@ -66,23 +66,23 @@ def score(candidates: Sequence[str], references: Sequence[Sequence[str]]) -> Sco
         progress.say(UNSPACED_NOTE)
 
     with meteor.Meteor() as aligner:  # It loads its tables while the rest is done.
-        truths, guesses = ptb.tokenize_groups(references), ptb.tokenize(candidates)
-        if not any(map(any, truths)):
+        tokenized, hypotheses = ptb.tokenize_groups(references), ptb.tokenize(candidates)
+        if not any(map(any, tokenized)):
             raise TpgnError("The reference captions hold no words. Check the captions file.")
-        by_photo = dict(enumerate(truths)), {i: [guess] for i, guess in enumerate(guesses)}
-        bleu, bleu_counts = _bleu(guesses, truths)
+        by_photo = dict(enumerate(tokenized)), {i: [text] for i, text in enumerate(hypotheses)}
+        bleu, bleu_counts = _bleu(hypotheses, tokenized)
         cider = Cider().compute_score(*by_photo)[1]
         # To pycocoevalcap, an empty caption equals a reference that is all punctuation.
-        rouge = Rouge().compute_score(*by_photo)[1] * [bool(guess) for guess in guesses]
-        meteor_counts = aligner.counts(guesses, truths)
+        rouge = Rouge().compute_score(*by_photo)[1] * [bool(text) for text in hypotheses]
+        meteor_counts = aligner.counts(hypotheses, tokenized)
         values = [*bleu, aligner.corpus_score(meteor_counts), rouge.mean(), cider.mean()]
     named = dict(zip(METRICS, map(float, values), strict=True))
     return Scores(named, bleu_counts, meteor_counts, rouge, cider)
 
 
-def _bleu(guesses: list[str], truths: list[list[str]]) -> tuple[list[float], np.ndarray]:
+def _bleu(hypotheses: list[str], tokenized: list[list[str]]) -> tuple[list[float], np.ndarray]:
     scorer = BleuScorer(n=4)
-    for pair in zip(guesses, truths, strict=True):
+    for pair in zip(hypotheses, tokenized, strict=True):
         scorer += pair
     counts = []
     for photo in scorer.ctest:

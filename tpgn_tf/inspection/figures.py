@@ -45,7 +45,7 @@ def composition(words: Words, labels: np.ndarray, k: int) -> bytes:
     figure = Figure((_WIDTH, 2.3 + 0.42 * k), layout="constrained")
     upper, lower = figure.subplots(2)
     places = [*map(str, range(1, _POSITIONS)), f"{_POSITIONS}+"]
-    _shares(upper, "Part of speech, %", labels, k, words.part, TAGS)
+    _shares(upper, "Part of speech, %", labels, k, words.tag, TAGS)
     _shares(lower, "Position, %", labels, k, np.minimum(words.position, _POSITIONS) - 1, places)
     upper.tick_params("x", labelrotation=90)
     return _png(figure)

@@ -23,7 +23,7 @@ from tpgn_tf.writers.rows import Row, Source, captions_of, tags_text
 # Users' text is escaped, so none of it fits these.
 _CARD = re.compile(r'<figure id="photo-(\w+)" data-shows="(\w+)".*?</figure>', re.DOTALL)
 _SOURCE = re.compile(r'<span id="source">(.*?)</span>', re.DOTALL)
-_SEAL = "<!-- tpgn-tf gallery "
+_CHECKSUM = "<!-- tpgn-tf gallery "
 
 
 class Gallery:
@@ -46,7 +46,7 @@ class Gallery:
         pages = jinja2.Environment(loader=jinja2.PackageLoader(__package__), autoescape=True)
         self._page, self._card = map(pages.get_template, ["gallery.html", "card.html"])
         self._cards = {} if overwrite else self._read()
-        self._has_news = False
+        self._changed = False
         self.length_penalty: float | None = None
 
     def shows(self, image: str, rows: Sequence[Row]) -> bool:
@@ -58,7 +58,7 @@ class Gallery:
         thumbnail = None
         with contextlib.suppress(TpgnError):  # The photo has gone since.
             thumbnail = thumbnail_url(image) if self._are_paths else None
-        self._has_news = True
+        self._changed = True
         self._cards[self._id(image)] = self._card.render(
             id=self._id(image),
             shows=_contents(rows),
@@ -79,18 +79,18 @@ class Gallery:
 
     def finish(self) -> None:
         """A run that has added no caption leaves the page as it was."""
-        if self._has_news:
+        if self._changed:
             page = self._page.render(
                 source=self._source, cards=self._cards.values(), length_penalty=self.length_penalty
             )
-            files.write_text(self._path, _sealed(page + "\n"))
+            files.write_text(self._path, _with_checksum(page + "\n"))
 
     def _read(self) -> dict[str, str]:
         text = self._path.read_bytes().decode(errors="replace") if self._path.exists() else ""
         if not text:
             return {}
         source = _SOURCE.search(text)
-        if not source or text != _sealed(text.rpartition(_SEAL)[0]):
+        if not source or text != _with_checksum(text.rpartition(_CHECKSUM)[0]):
             raise UsageError(
                 f"`html={self._path}` exists, and is not a gallery as this version writes it. "
                 + files.REPLACE
@@ -117,8 +117,8 @@ def _contents(rows: Sequence[Row]) -> str:
     return _digest(repr([[caption.text for caption in captions_of(rows)], tags_text(rows[0])]))
 
 
-def _sealed(page: str) -> str:
-    return f"{page}{_SEAL}{_digest(page)} -->\n"
+def _with_checksum(page: str) -> str:
+    return f"{page}{_CHECKSUM}{_digest(page)} -->\n"
 
 
 def _digest(text: str) -> str:

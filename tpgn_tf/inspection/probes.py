@@ -33,38 +33,36 @@ def study(words: Words, sources: Mapping[str, np.ndarray], seed: int) -> Table:
 
     def accuracy(*guesses: np.ndarray) -> Estimate:
         _, photo = np.unique(words.photo[~fit], return_inverse=True)
-        hits = [np.bincount(photo, (guess == words.part)[~fit]) for guess in guesses]
+        hits = [np.bincount(photo, (guess == words.tag)[~fit]) for guess in guesses]
         return resampled(np.array(hits), np.bincount(photo), seed)
 
     results, starts = {}, random.integers(2**31, size=CLUSTERINGS)
     for name, vectors in sources.items():
         reduced = clusters.principal_components(vectors, REDUCED_WIDTH, fit)
-        results[name] = {"linear": accuracy(linear_probe(reduced, words.part, fit))}
+        results[name] = {"linear": accuracy(linear_probe(reduced, words.tag, fit))}
         for k in (2, 10):
             runs = [clusters.k_means(reduced, k, int(start), fit, restarts=1) for start in starts]
-            results[name][f"k={k}"] = accuracy(*(commonest(run, words.part, fit) for run in runs))
+            results[name][f"k={k}"] = accuracy(*(commonest(run, words.tag, fit) for run in runs))
     # On a one-hot input, the best linear probe is a table of the commonest answers.
     for name, keys in [
         ("Previous word alone", words.previous_word),
         ("Position alone", words.position),
         ("Always the commonest", np.zeros(len(words))),
     ]:
-        results[name] = {"linear": accuracy(commonest(keys, words.part, fit))}
+        results[name] = {"linear": accuracy(commonest(keys, words.tag, fit))}
     return results
 
 
-def commonest(keys: np.ndarray, parts: np.ndarray, fit: np.ndarray) -> np.ndarray:
-    """Guesses the part that each key had most often in the rows `fit`, or else the commonest."""
+def commonest(keys: np.ndarray, tags: np.ndarray, fit: np.ndarray) -> np.ndarray:
+    """Guesses the tag that each key had most often in the rows `fit`, or else the commonest."""
     values, key = np.unique(keys, return_inverse=True)
-    table = clusters.cross_table(key[fit], parts[fit], (len(values), len(TAGS)))
+    table = clusters.cross_table(key[fit], tags[fit], (len(values), len(TAGS)))
     return (table + table.sum(axis=0) / (table.sum() + 1)).argmax(axis=1)[key]
 
 
-def linear_probe(vectors: np.ndarray, parts: np.ndarray, fit: np.ndarray) -> np.ndarray:
+def linear_probe(vectors: np.ndarray, tags: np.ndarray, fit: np.ndarray) -> np.ndarray:
     """Guesses by a multinomial logistic regression on standardised inputs, fitted on `fit`."""
-    if len(set(parts[fit])) == 1:
-        return np.full(len(parts), parts[fit][0])
+    if len(set(tags[fit])) == 1:
+        return np.full(len(tags), tags[fit][0])
     regression = LogisticRegression(C=1 / (_L2 * fit.sum()), max_iter=2000)
-    return (
-        make_pipeline(StandardScaler(), regression).fit(vectors[fit], parts[fit]).predict(vectors)
-    )
+    return make_pipeline(StandardScaler(), regression).fit(vectors[fit], tags[fit]).predict(vectors)

@@ -29,7 +29,7 @@ def add(
     columns = {
         "word": words.word,
         "position": words.position,
-        "part_of_speech": np.array(TAGS)[words.part],
+        "part_of_speech": np.array(TAGS)[words.tag],
         "cluster": [f"cluster {label + 1}" for label in cluster],
         "caption": words.caption,
     }

@@ -42,7 +42,7 @@ def write(
 ) -> None:
     """Reports on one generated caption a photo. `labels` has each word's cluster, by k."""
     points, sections = clusters.principal_components(unbinding, 2), []
-    pictures = {"map_parts": figures.role_map(points, "part of speech", words.part, TAGS)}
+    pictures = {"map_parts": figures.role_map(points, "part of speech", words.tag, TAGS)}
     for k, label in labels.items():
         described = [_describe(words.word[label == cluster], len(words)) for cluster in range(k)]
         names = [

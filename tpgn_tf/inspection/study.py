@@ -63,13 +63,13 @@ def inspect(
             [tokens.split(" ") for photo in photos for tokens in photo.tokens],
             [index for index, photo in enumerate(photos) for _ in photo.tokens],
         )
-        twin, scores = vectors.untrained_twin(model, seed), {}
+        untrained, scores = vectors.untrained_copy(model, seed), {}
         for kind, words in [("Generated captions", generated), ("Human captions", human)]:
             progress.say(f"Probing {kind.lower()}.")
             sources = dict(
                 zip(["TPGN u", "TPGN f"], vectors.unbound(model, features, words), strict=True)
             )
-            sources["Untrained TPGN u"] = vectors.unbound(twin, features, words)[0]
+            sources["Untrained TPGN u"] = vectors.unbound(untrained, features, words)[0]
             if baseline is not None:
                 sources[f"{baseline.name} hidden state"] = vectors.hidden(baseline, theirs, words)
             scores[kind] = probes.study(words, sources, seed)

@@ -31,7 +31,7 @@ class Words:
       sentence_photos: For each sentence, the index of its photo.
       sentence: The index of the word's sentence.
       position: From 1.
-      part: An index into `tagger.TAGS`.
+      tag: An index into `tagger.TAGS`.
     """
 
     sentences: Sequence[Sequence[str]]
@@ -39,7 +39,7 @@ class Words:
     word: np.ndarray
     sentence: np.ndarray
     position: np.ndarray
-    part: np.ndarray
+    tag: np.ndarray
 
     @classmethod
     def of(cls, sentences: Sequence[Sequence[str]], photos: Sequence[int]) -> "Words":
@@ -83,14 +83,14 @@ def hidden(model: WordCaptioner, features: np.ndarray, words: Words) -> np.ndarr
     return _read(model, lambda *batch: [model.outputs(*batch)], features, words)[0]
 
 
-def untrained_twin(model: TPGN, seed: int) -> TPGN:
+def untrained_copy(model: TPGN, seed: int) -> TPGN:
     """A TPGN with the same GloVe tables and feature scale, and every trained weight drawn anew."""
     keras.utils.set_random_seed(seed)
-    twin, trained = model.create(model.spec), weights.named(model)
-    for name, weight in weights.named(twin).items():
+    untrained, trained = model.create(model.spec), weights.named(model)
+    for name, weight in weights.named(untrained).items():
         if not weight.trainable:
             weight.assign(trained[name])
-    return twin
+    return untrained
 
 
 def _read(

@@ -157,7 +157,7 @@ class Output:
         return upgraded
 
 
-class Unsaved(Output):
+class JournalOnly(Output):
     """The journal alone, for a run that saves its captions elsewhere."""
 
     def _saved_rows(self) -> list[Row]:

@@ -48,7 +48,7 @@ def best_fixed_answer(grader: RankGrader, shown: Sequence[int]) -> str:
     passing = []
     for _ in range(min(_GREEDY_STEPS, len(words))):
         scores = total + gains
-        margins = scores[:, shown] - grader.bars(scores)[:, None]
+        margins = scores[:, shown] - grader.thresholds(scores)[:, None]
         passes, ties = (margins > 0).sum(axis=1), (margins == 0).sum(axis=1)
         passes[chosen] = -1
         chosen.append(int(np.lexsort([ties, -passes])[0]))  # Fewer ties leave room for later words.

@@ -30,7 +30,7 @@ def covering_guesses(pool: Pool, grader: RankGrader) -> tuple[list[str], np.ndar
     ranks = itertools.zip_longest(*(pool.photos[index].references for index in shown))
     texts = list(itertools.islice(filter(None, itertools.chain(*ranks)), _MOST_CANDIDATES))
     blocks = (grader.scores(texts[at : at + _BLOCK]) for at in range(0, len(texts), _BLOCK))
-    passes = np.vstack([scores[:, shown] > grader.bars(scores)[:, None] for scores in blocks])
+    passes = np.vstack([scores[:, shown] > grader.thresholds(scores)[:, None] for scores in blocks])
     gains, left, order = passes.sum(axis=1), np.ones(len(shown), bool), list[int]()
     while gains.max() > 0 or not order:
         order.append(best := int(gains.argmax()))

@@ -49,7 +49,7 @@ class SentenceMeteor:
         if not self._java:
             self._java = meteor.Meteor()
             self._java.counts(["ready"], [["ready"]])
-            self._java.patience = _TIMEOUT_SECONDS
+            self._java.timeout = _TIMEOUT_SECONDS
         return self._java
 
 

@@ -14,7 +14,7 @@ from scipy import sparse, special
 from tpgn_tf.captcha.grading.lexicon import Lexicon
 
 _BLOCK = 256  # Answers scored at once.
-_FIRST_SAMPLE, _DOUBT, _ROUNDING = 1000, 1e-6, 1e-5
+_FIRST_SAMPLE, _ERROR_RATE, _ROUNDING = 1000, 1e-6, 1e-5
 
 
 def photos_needed(top_share: float) -> int:
@@ -47,10 +47,10 @@ class RankGrader:
         counts = self._count(
             [[n for t in texts for n in self.lexicon.stems(t)] for texts in references]
         )
-        rarity = np.log((len(references) + 1) / ((counts > 0).sum(axis=0) + 0.5))
-        damped = counts.log1p()
-        norms = np.sqrt(damped.power(2).sum(axis=1)).clip(min=1e-9)
-        self.weights = sparse.csr_array((damped * rarity / norms[:, None]).T, dtype=np.float32)
+        idf = np.log((len(references) + 1) / ((counts > 0).sum(axis=0) + 0.5))
+        tf = counts.log1p()
+        norms = np.sqrt(tf.power(2).sum(axis=1)).clip(min=1e-9)
+        self.weights = sparse.csr_array((tf * idf / norms[:, None]).T, dtype=np.float32)
 
     def passes(self, photos: Sequence[int], answers: Sequence[str]) -> np.ndarray:
         """Whether each answer describes its photo."""
@@ -58,7 +58,8 @@ class RankGrader:
         for start in range(0, len(answers), _BLOCK):
             block = slice(start, start + _BLOCK)
             scores = self.scores(answers[block])
-            verdicts[block] = scores[np.arange(len(scores)), photos[block]] > self.bars(scores)
+            own = scores[np.arange(len(scores)), photos[block]]
+            verdicts[block] = own > self.thresholds(scores)
         return verdicts
 
     def passes_in_bulk(self, photos: Sequence[int], answers: Sequence[str]) -> np.ndarray:
@@ -78,11 +79,9 @@ class RankGrader:
                 rows = unsure[block := slice(start, start + _BLOCK)]
                 margins = (stems[rows] @ sample).toarray() - own[rows, None]
                 above[block], level[block] = ((margins > m).sum(1) for m in (_ROUNDING, -_ROUNDING))
-            verdicts[unsure] = inside = special.bdtr(level, size, share) < _DOUBT
-            unsure, size = (
-                unsure[~inside & (special.bdtrc(above - 1, size, share) >= _DOUBT)],
-                4 * size,
-            )
+            verdicts[unsure] = inside = special.bdtr(level, size, share) < _ERROR_RATE
+            unsure = unsure[~inside & (special.bdtrc(above - 1, size, share) >= _ERROR_RATE)]
+            size *= 4
         left = unsure.tolist()
         verdicts[left] = self.passes([photos[i] for i in left], [answers[i] for i in left])
         return verdicts
@@ -92,7 +91,7 @@ class RankGrader:
         stems = self._count([self.lexicon.stems(answer) for answer in answers])
         return (stems @ self.weights).toarray()
 
-    def bars(self, scores: np.ndarray) -> np.ndarray:
+    def thresholds(self, scores: np.ndarray) -> np.ndarray:
         """For each row of scores, the score that a photo must beat: the best outside the top."""
         return np.maximum(
             _best_outside(scores[:, self._shown], self._top_shown),

@@ -40,7 +40,7 @@ def agreed(
         return []
     others = [each[:1] for each in rivals[:: len(rivals) // _MOST_RIVALS + 1]]
     scores = RankGrader([*([text] for text in own), *others], [], 0).scores(own)
-    bars = np.quantile(scores[:, len(own) :], 1 - _TOP_SHARE, axis=1, method="higher")
-    fits = (scores[:, : len(own)] > bars[:, None]) & ~np.eye(len(own), dtype=bool)
+    thresholds = np.quantile(scores[:, len(own) :], 1 - _TOP_SHARE, axis=1, method="higher")
+    fits = (scores[:, : len(own)] > thresholds[:, None]) & ~np.eye(len(own), dtype=bool)
     kept = list(itertools.compress(own, fits.sum(axis=1) >= _MAJORITY * (len(own) - 1)))
     return kept if len(kept) >= REFERENCES_NEEDED else []

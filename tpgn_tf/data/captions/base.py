@@ -68,7 +68,7 @@ class CaptionedPhoto:
     captions: list[str]
     refused: list[Refused] = dataclasses.field(default_factory=list)
 
-    def absorb(self, other: "CaptionedPhoto", place: str) -> None:
+    def merge(self, other: "CaptionedPhoto", place: str) -> None:
         """Takes in another mention of the same photo."""
         if self.split and other.split and self.split != other.split:
             raise TpgnError(
@@ -86,11 +86,11 @@ class Table:
 
     Attributes:
       rows: Each after its place, such as "line 3".
-      misfits: The rows that could not be fitted to the columns.
+      malformed: The rows that could not be fitted to the columns.
       root: The folder that the user named, if the file was found in one.
     """
 
     path: Path
     rows: list[tuple[str, Cells]]
-    misfits: list[CaptionedPhoto] = dataclasses.field(default_factory=list)
+    malformed: list[CaptionedPhoto] = dataclasses.field(default_factory=list)
     root: Path | None = None

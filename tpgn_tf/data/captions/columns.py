@@ -23,7 +23,7 @@ _MAX_COLUMNS = 1000
 _BLANKS = (None, "NaN", "nan", "None", "null", "NULL", "NA", "N/A", "n/a", "#N/A")
 _QUESTION = re.compile(r"[?？]\s*$|^(?:describe|write|tell|say|name|give|provide) ", re.I)
 # What people put between several captions in one cell. The first cannot belong to a sentence.
-_JOINTS = (r"\|+|<sep>|\[SEP\]", ";", r"(?<![\r\n])\r?\n(?![\r\n])")
+_DELIMITERS = (r"\|+|<sep>|\[SEP\]", ";", r"(?<![\r\n])\r?\n(?![\r\n])")
 
 
 class Columns:
@@ -57,7 +57,7 @@ class Columns:
             wanted = "".join(spell(given))
             if found := [heading for heading in names if wanted in spell(heading)]:
                 if len(set(map(headings.family, found))) > 1:
-                    raise self.undecided(f"{_shown(found)} could each be {given!r}")
+                    raise self.column_error(f"{_shown(found)} could each be {given!r}")
                 return found
         if given.isdecimal():
             return names[int(given) - 1 : int(given)] if int(given) else []
@@ -70,7 +70,7 @@ class Columns:
         named = [h for h in short if headings.photo_rank(h) < headings.NOT_A_PHOTO] or short
         return (name for row in self._rows for h in named for name in cells.names(row.get(h)))
 
-    def undecided(self, problem: str, argument: str = "") -> TpgnError:
+    def column_error(self, problem: str, argument: str = "") -> TpgnError:
         shown = [(heading, next(iter(values), "")) for heading, values in self.filled.items()]
         listed = ", ".join(f"{heading} ({value!r:.60})" for heading, value in shown[:30])
         choose = f"Choose with `{argument}=NAME`, from" if argument else "Its columns are"
@@ -93,13 +93,13 @@ class Columns:
         others = [heading for heading in self.filled if heading not in [*photos, *captions]]
         folder = self._folder(photos[0], others, reading) if photos else None
         image_id = self._image_id(others, reading)
-        joints = {heading: None if generated else self._joint(heading) for heading in captions}
+        delimiters = {h: None if generated else self._delimiter(h) for h in captions}
         if reading.for_training or any(
             self._words[heading] >= SENTENCE_WORDS for heading in others
         ):
             taken = {"photos": [folder or "", *photos], "captions": captions, "splits": split}
             parts = [f"{what} from {_shown(names)}" for what, names in taken.items() if any(names)]
-            cut = " Cells that hold several were split." if any(joints.values()) else ""
+            cut = " Cells that hold several were split." if any(delimiters.values()) else ""
             progress.say(f"{self.table.path}: {', '.join(parts)}.{cut}")
 
         bad = dict.fromkeys(REJECTED + h for h in captions if REJECTED + h in self.filled)
@@ -107,7 +107,7 @@ class Columns:
             place = f"{self.table.path}, {where}"
             cell = next((row[heading] for heading in photos if heading in row), None)
             names = cells.names(cell) if photos else [""]
-            texts = _texts(row, joints, place)
+            texts = _texts(row, delimiters, place)
             if not names or (not texts and len(cells.words(cell)) > 1):
                 raise TpgnError(
                     f"{place}: names no photo. Fill it in, or remove the row. A caption that runs "
@@ -129,7 +129,7 @@ class Columns:
                 yield CaptionedPhoto(
                     name, _identifier(own, name), splits.named(given), list(texts), list(refused)
                 )
-        yield from self.table.misfits
+        yield from self.table.malformed
 
     def _photos(self, reading: Reading, needed: bool) -> list[str]:
         """The column of photos, and then those that stand for it in records that lack it."""
@@ -138,35 +138,35 @@ class Columns:
         files = [h for h in shares if shares[h] > (0.3 if self._words[h] < SENTENCE_WORDS else 0.5)]
         found = {h: [_matches(row.get(h), reading) for row in self._sample] for h in self.filled}
         hits = {heading: sum(map(bool, column)) for heading, column in found.items()}
-        finders = [heading for heading in hits if 2 * hits[heading] > max(hits.values())]
+        matching = [heading for heading in hits if 2 * hits[heading] > max(hits.values())]
         short = [h for h in self.filled if self.filled[h] and self._words[h] < 2]
-        named = [h for h in self.filled if rank(h) < headings.NOT_A_PHOTO and h in short + finders]
+        named = [h for h in self.filled if rank(h) < headings.NOT_A_PHOTO and h in short + matching]
         # Numbers find photos by chance, so an id does not outweigh a column headed as file names.
-        by_id = all(headings.says_id(h) or headings.plain(h) == "id" for h in finders)
+        by_id = all(headings.says_id(h) or headings.plain(h) == "id" for h in matching)
         fitting = (
-            [heading for heading in files if heading in finders or not finders]
+            [heading for heading in files if heading in matching or not matching]
             or [heading for heading in files if by_id and headings.says_photo(heading)]
-            or [heading for heading in finders if heading in named]
+            or [heading for heading in matching if heading in named]
             or files
-            or finders
+            or matching
             or [heading for heading in named if needed or headings.says_photo(heading)]
         )
         if not fitting and needed and not reading.for_training:
             fitting = [heading for heading in short if self._mostly(heading, cells.is_key)][:1]
         if not fitting and needed:
-            raise self.undecided("no column names the photos", "photo_column")
+            raise self.column_error("no column names the photos", "photo_column")
         if not fitting:
             return []
         fitting.sort(key=lambda h: (rank(h), -sum(len(str(cell)) for cell in self.filled[h])))
         first, *rivals = fitting
-        partners = [h for h in dict.fromkeys(rivals + files) if self._apart(first, h)]
+        partners = [h for h in dict.fromkeys(rivals + files) if self._disjoint(first, h)]
         for rival in (heading for heading in rivals if heading not in partners):
             pairs = zip(found[first], found[rival], strict=True)
-            differ = not finders or any(a and b and not set(a) & set(b) for a, b in pairs)
+            differ = not matching or any(a and b and not set(a) & set(b) for a, b in pairs)
             # A file's name under a photo's heading is sure, and so is anything beside a bare id.
             sure = rank(first) < rank(rival) and (first in files or headings.plain(rival) == "id")
             if differ and not sure and not self._alike(first, rival):
-                raise self.undecided(
+                raise self.column_error(
                     f"{_shown([first, rival])} could each name the photos", "photo_column"
                 )
         return [first, *partners]
@@ -175,35 +175,36 @@ class Columns:
         argument, words = "results_column" if generated else "caption_column", self._words
         rest = [heading for heading in self.filled if heading not in taken]
         prompts = [heading for heading in rest if self._is_prompt(heading)]
-        usable = [h for h in rest if h not in prompts and not headings.says_aside(h)]
-        truths = [heading for heading in usable if headings.says_truth(heading) and words[heading]]
-        guesses = [h for h in usable if headings.says_generated(h) and h not in truths]
+        usable = [h for h in rest if h not in prompts and not headings.says_metadata(h)]
+        references = [h for h in usable if headings.says_reference(h) and words[h]]
+        predictions = [h for h in usable if headings.says_generated(h) and h not in references]
         if generated:
-            usable = [h for h in usable if h not in truths]
+            usable = [h for h in usable if h not in references]
             usable = [h for h in usable if not self._share(h, _is_several)] or usable
-        elif any(words[h] and (h in truths or headings.says_text(h, True)) for h in usable):
-            usable = [heading for heading in usable if heading not in guesses] or usable
+        elif any(words[h] and (h in references or headings.says_text(h, True)) for h in usable):
+            usable = [heading for heading in usable if heading not in predictions] or usable
 
         sentences = [h for h in usable if words[h] >= SENTENCE_WORDS and self._varies(h)]
         named = [heading for heading in usable if headings.says_text(heading)]
         plain = [heading for heading in named if headings.says_caption(heading) and words[heading]]
-        if generated and any(words[heading] > 1 for heading in guesses):
-            fitting = [heading for heading in guesses if words[heading] > 1]
+        if generated and any(words[heading] > 1 for heading in predictions):
+            fitting = [heading for heading in predictions if words[heading] > 1]
         elif any(words[heading] > 1 for heading in plain) and not generated:
             alike = [h for h in sentences if h.isdecimal() or "caption" in headings.plain(h)]
-            fitting = plain + alike + [heading for heading in sentences if heading in truths]
+            fitting = plain + alike + [heading for heading in sentences if heading in references]
         else:
             usual = [h for h in named if words[h] and headings.says_text(h, surely=True)]
-            fitting = plain + usual + sentences + [h for h in guesses if h in usable and words[h]]
+            fitting = plain + usual + sentences
+            fitting += [h for h in predictions if h in usable and words[h]]
         fitting = (
             fitting
             or [heading for heading in named if words[heading]]
             or [h for h in usable if self._mostly(h, lambda cell: len(cells.words(cell)) > 1)]
             or [h for h in named if headings.says_text(h, surely=True) or not self.filled[h]][:1]
-            or [h for h in rest if words[h] > 1 and h not in prompts + truths]
+            or [h for h in rest if words[h] > 1 and h not in prompts + references]
         )
         if not fitting:
-            raise self.undecided(
+            raise self.column_error(
                 f"no column holds {'results' if generated else 'captions'}", argument
             )
         first = fitting[0]
@@ -213,15 +214,17 @@ class Columns:
             fitting += [heading for heading in prompts if self._varies(heading)]
         # A numbered column belongs with the others, even if it is short or blank.
         family = [heading for heading in rest if headings.family(heading) == headings.family(first)]
-        kin = [h for h in family if h == first or words[h] or not self.filled[h]]
-        kin += [h for h in fitting + named if "." not in first + h and self._apart(first, h)]
-        rivals = [h for h in fitting if h not in kin and not self._includes(h, first)]
+        related = [h for h in family if h == first or words[h] or not self.filled[h]]
+        related += [h for h in fitting + named if "." not in first + h and self._disjoint(first, h)]
+        rivals = [h for h in fitting if h not in related and not self._includes(h, first)]
         if rivals or (generated and len(family) > 1 and sum(h in fitting for h in family) > 1):
             shown = _shown(list(dict.fromkeys(fitting)))
-            raise self.undecided(f"{shown} could each be the captions", argument)
-        lists = [heading for heading in kin if self._share(heading, _is_several)]
-        repeated = {h for h in kin for each in lists if h not in lists and self._includes(each, h)}
-        return [heading for heading in dict.fromkeys(kin) if heading not in repeated]
+            raise self.column_error(f"{shown} could each be the captions", argument)
+        lists = [heading for heading in related if self._share(heading, _is_several)]
+        repeated = {
+            h for h in related for each in lists if h not in lists and self._includes(each, h)
+        }
+        return [heading for heading in dict.fromkeys(related) if heading not in repeated]
 
     def _split(self, photos: list[str]) -> list[str]:
         for heading in sorted(self.filled, key=headings.says_split, reverse=True):
@@ -259,26 +262,26 @@ class Columns:
             ids += [] if reading.for_training else ["id"]
         return next(iter(ids), None)
 
-    def _joint(self, heading: str) -> re.Pattern[str] | None:
+    def _delimiter(self, heading: str) -> re.Pattern[str] | None:
         """What stands between the captions of a column that has several in a cell."""
         texts = [cell for cell in self.filled[heading] if cells.items(cell) == [cell]]
-        for joint in map(re.compile, _JOINTS):
-            pieces = (_pieces(text, joint) for text in texts if isinstance(text, str))
+        for delimiter in map(re.compile, _DELIMITERS):
+            pieces = (_pieces(text, delimiter) for text in texts if isinstance(text, str))
             cut = [each for each in pieces if len(each) > 1]
-            if cut and joint.pattern == _JOINTS[0] and headings.says_several(heading):
-                return joint
+            is_sure = delimiter.pattern == _DELIMITERS[0]
+            if cut and is_sure and headings.says_several(heading):
+                return delimiter
             cut = [each for each in cut if all(len(cells.words(p)) >= SENTENCE_WORDS for p in each)]
             whole = [each for each in cut if all(piece[-1] in ".!。" for piece in each[:-1])]
             evident = cut if headings.says_several(heading) else whole
             most = 2 * len(evident) > len(texts)
-            if most or (joint.pattern == _JOINTS[0] and (evident or 2 * len(cut) > len(texts))):
-                return joint
+            if most or (is_sure and (evident or 2 * len(cut) > len(texts))):
+                return delimiter
         return None
 
     def _share(self, heading: str, test: Callable[[Any], object]) -> float:
-        return sum(bool(test(cell)) for cell in self.filled[heading]) / (
-            len(self.filled[heading]) or 1
-        )
+        values = self.filled[heading]
+        return sum(bool(test(cell)) for cell in values) / (len(values) or 1)
 
     def _mostly(self, heading: str, test: Callable[[Any], object]) -> bool:
         return self._share(heading, test) > 0.5
@@ -299,7 +302,7 @@ class Columns:
         asks = self._mostly(heading, lambda cell: _QUESTION.search(" ".join(cells.words(cell))))
         return headings.says_prompt(heading) or (asks and not headings.says_text(heading, True))
 
-    def _apart(self, first: str, second: str) -> bool:
+    def _disjoint(self, first: str, second: str) -> bool:
         """Whether no record has both keys, as when two files were joined."""
         return not any(first in row and second in row for row in self._rows)
 
@@ -317,21 +320,21 @@ class Columns:
         return all(item in many for many, few in pairs for item in few)
 
 
-def _texts(row: Cells, joints: dict[str, re.Pattern[str] | None], place: str) -> list[str]:
+def _texts(row: Cells, delimiters: dict[str, re.Pattern[str] | None], place: str) -> list[str]:
     """The captions in these columns."""
     found: list[str] = []
-    for heading, joint in joints.items():
+    for heading, delimiter in delimiters.items():
         if (cell := row.get(heading)) in (None, ""):
             continue
         items = ["" if item in _BLANKS or item != item else item for item in cells.items(cell)]
         for item in (item for item in items if not isinstance(item, str)):
             raise TpgnError(f"{place}: a caption must be text, not {item!r:.60}. Put it in quotes.")
-        found += _pieces(cell, joint) if joint and items == [cell] else items
+        found += _pieces(cell, delimiter) if delimiter and items == [cell] else items
     return found
 
 
-def _pieces(text: str, joint: re.Pattern[str]) -> list[str]:
-    return list(filter(None, map(str.strip, joint.split(text))))
+def _pieces(text: str, delimiter: re.Pattern[str]) -> list[str]:
+    return list(filter(None, map(str.strip, delimiter.split(text))))
 
 
 def _is_several(cell: Any) -> bool:

@@ -49,10 +49,11 @@ def read(text: str, path: Path, reading: Reading) -> Table:
     table, joined = Table(path, []), []
     for number, row in () if header else numbered[:start]:
         title = Refused("line above the table", separator.join(row), f"{path}, line {number}")
-        table.misfits.append(CaptionedPhoto("", "", None, [], [title]))
+        table.malformed.append(CaptionedPhoto("", "", None, [], [title]))
     for number, row in body:
         if (fitted := fitter.fit(row)) is None:
-            table.misfits.append(_misfit(row, fitter.width, separator, f"{path}, line {number}"))
+            place = f"{path}, line {number}"
+            table.malformed.append(_malformed(row, fitter.width, separator, place))
             continue
         if fitted is not row and _trimmed(fitted) != _trimmed(row):
             joined.append(number)
@@ -223,7 +224,7 @@ class _Fitter:
         return row + [""] * (self.width - len(row))
 
 
-def _misfit(row: _Row, width: int, separator: str, place: str) -> CaptionedPhoto:
+def _malformed(row: _Row, width: int, separator: str, place: str) -> CaptionedPhoto:
     name = cells.name(next(filter(cells.is_photo, row), row[0]))
     cause = f"has {len(row)} cells where the table has {width}"
     if len(row) == width:

@@ -17,8 +17,8 @@ _TEXT = f"{_OF_PHOTO}?(?:description|text)|sentence|raw|alt|alttext|txt|phrase|a
 _MAYBE_TEXT = "comment|reference|annotation|prompt|answer|value|prediction"
 _PROMPT = "user|system|question|instruction|prefix|query|input"
 _GENERATED = "pred|predict(?:ion|ed)|gen|generat(?:ed|ion)|hyp|hypothes[ie]s|candidate|output"
-_TRUTH = "ref|reference|gt|truth|groundtruth|gold|true|target|label|human|actual"
-_ASIDE = "tag|keyword|token|licen[cs]e|copyright|rejected|draft|reason|reasoning|withheld|error"
+_REFERENCE = "ref|reference|gt|truth|groundtruth|gold|true|target|label|human|actual"
+_METADATA = "tag|keyword|token|licen[cs]e|copyright|rejected|draft|reason|reasoning|withheld|error"
 
 
 def plain(heading: str) -> str:
@@ -78,13 +78,13 @@ def says_generated(heading: str) -> bool:
     return _has_word(f"{_GENERATED}|response", heading)
 
 
-def says_truth(heading: str) -> bool:
-    return _has_word(_TRUTH, heading)
+def says_reference(heading: str) -> bool:
+    return _has_word(_REFERENCE, heading)
 
 
-def says_aside(heading: str) -> bool:
+def says_metadata(heading: str) -> bool:
     """Whether it holds words that are no caption."""
-    return _has_word(_ASIDE, heading) or _is("model|option|note", heading)
+    return _has_word(_METADATA, heading) or _is("model|option|note", heading)
 
 
 def is_known(heading: str) -> bool:

@@ -66,7 +66,7 @@ def read_tables(
         else:
             tables.append(_table(_text(path, reading.options.encoding, argument), path, reading))
     for table in tables:
-        if not table.rows and not table.misfits:
+        if not table.rows and not table.malformed:
             raise TpgnError(f"{table.path}: holds no captions. Check that it is the right file.")
     return list(map(Columns, tables))
 
@@ -76,7 +76,7 @@ def require_columns(tables: Sequence[Columns], options: ReadingOptions) -> None:
     for argument in ("photo_column", "caption_column"):
         given = getattr(options, argument)
         if given and not any(columns.find(given) for columns in tables):
-            raise tables[0].undecided(f"has no column {given!r}", argument)
+            raise tables[0].column_error(f"has no column {given!r}", argument)
 
 
 def mentions(
@@ -115,7 +115,7 @@ def photos_in(
                     "mean, or both."
                 )
             if (photo := photos.setdefault(entry.name or id(entry), entry)) is not entry:
-                photo.absorb(entry, str(table.path))
+                photo.merge(entry, str(table.path))
 
     # Two files may each number their photos from 0.
     uses = collections.Counter(str(photo.image_id) for photo in photos.values())
