@@ -143,7 +143,7 @@ def _extensions_agree(first: str, second: str) -> bool:
 
 
 def _shared_ending(first: Sequence[str], second: Sequence[str]) -> int:
-    return len(os.path.commonprefix([first[::-1], second[::-1]]))  # noqa: RUF071 (Not text.)
+    return len(os.path.commonprefix([[*first][::-1], [*second][::-1]]))  # noqa: RUF071 (Lists.)
 
 
 class PhotoIndex:
