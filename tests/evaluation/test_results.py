@@ -11,7 +11,7 @@ from tests.data.test_captions import as_csv
 from tpgn_tf import TpgnError, evaluate
 from tpgn_tf.api import evaluation
 from tpgn_tf.data.captions.reader import read_captions
-from tpgn_tf.evaluation.results import Results
+from tpgn_tf.evaluation.results import Results, are_results
 from tpgn_tf.text.cleaning import clean_caption
 from tpgn_tf.writers import caption_files
 
@@ -211,3 +211,12 @@ def test_an_old_file_and_idle_settings_are_refused(scored, tmp_path):
     assert "my own" in path.read_text()
     scored(make, write_results=path, overwrite=True)
     assert json.loads(path.read_text())[0] == {"image_id": "7.jpg", "caption": SAID["7.jpg"]}
+
+
+@pytest.mark.parametrize("model", ["run/model.npz", "run/mine.keras"])
+def test_a_rival_model_may_be_named_by_its_file(model, tmp_path):
+    (tmp_path / "run").mkdir()
+    for name in (model, "said.json", "said"):
+        (tmp_path / name).touch()
+    assert not are_results(tmp_path / model) and not are_results(tmp_path / "run")
+    assert are_results(tmp_path / "said.json") and are_results(tmp_path / "said")

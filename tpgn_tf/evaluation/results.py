@@ -116,7 +116,9 @@ def require_whole(table: Table) -> None:
 
 
 def are_results(path: Path) -> bool:
-    """Tells results from a model's run folder or name."""
+    """Tells results from a model's run folder, file or name."""
+    if path.suffix in (".npz", ".keras"):
+        return False
     sidecars = path.is_dir() and not any(path.glob("*.npz")) and any(path.rglob("*.txt"))
     return sidecars or path.is_file() or text_files.suffix(path) in reader.ENDINGS
 
