@@ -145,3 +145,16 @@ def test_the_link_and_each_persons_progress_outlast_a_restart(folder, tmp_path):
     assert fields["photo"] not in {handle(client, f"/{key}/") for _ in range(20)}
     lost = client.post("/old-link/", data={"caption": "my <own> words"})
     assert lost.status_code == 404 and "my &lt;own&gt; words" in lost.text
+
+
+def test_progress_on_a_deleted_captions_file_stays_forgotten(folder, tmp_path):
+    path, first, second = tmp_path / "c.csv", scenes.name(0), scenes.name(1)
+    keys = set()
+    for photo in (first, second):
+        path.unlink(missing_ok=True)
+        collection = PhotoCollection([folder], path)
+        collection.add(photo, SENTENCE)
+        collection.team.saw("ann", photo, SENTENCE)
+        keys.add(collection.team.key)
+    team = PhotoCollection([folder], path).team
+    assert team.describer("ann").seen == {second: [SENTENCE]} and keys == {team.key}

@@ -35,7 +35,10 @@ class Team:
             files.write_text(self._path, json.dumps(stamped), private=True)
         head, *lines = self._path.read_bytes().split(b"\n")
         self.key: str = FORMAT.parse(head, self._path)["key"]
-        for line in lines if captions.exists() else ():
+        if lines and not captions.exists():  # The team starts again, with the same link.
+            files.write_bytes(self._path, head)
+            return
+        for line in lines:
             with contextlib.suppress(ValueError):  # Blank, or cut short by a kill.
                 self._note(*json.loads(line))
 
