@@ -2,7 +2,7 @@
 
 import collections
 import dataclasses
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 
@@ -42,7 +42,7 @@ class Roles:
         classes: WordClasses,
         words: np.ndarray,
         unbinding: np.ndarray,
-        sentences: Iterable[Sequence[int]],
+        sentences: Iterable[np.ndarray],
     ) -> "Roles":
         """Takes the vectors from words and their u, and the patterns from sentences of word ids.
 

@@ -90,7 +90,7 @@ class TrainConfig(Settings):
 
     def unused(self) -> dict[str, str]:
         """The settings that can have no effect beside the others, each with the cause."""
-        causes = {}
+        causes: dict[str, str] = {}
         if self.objective != "self_critical":
             names = "samples", "candidates", "baseline"
             causes |= dict.fromkeys(names, "it is for `objective=self_critical`")

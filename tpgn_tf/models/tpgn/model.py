@@ -124,11 +124,12 @@ class TPGN(RoleCaptioner):
         return (self.spec.config.d,) * 2
 
     def require_emit(self, setting: str) -> None:
-        for layer, base, method in [
-            (self.decoder.rnn.cell, TPGNCell, "emit"),
-            (self.decoder.rnn.cell.unbinding_cell, UnbindingLSTMCell, "unbinding_vector"),
+        cell = self.decoder.rnn.cell
+        for layer, stock_call, method in [
+            (cell, TPGNCell.call, "emit"),
+            (cell.unbinding_cell, UnbindingLSTMCell.call, "unbinding_vector"),
         ]:
-            if type(layer).call is not base.call:
+            if type(layer).call is not stock_call:
                 raise UsageError(
                     f"`{setting}` cannot reach inside {type(layer).__name__}.call. Have that cell "
                     f"override its method {method} instead, or do without."
