@@ -178,7 +178,7 @@ def _computed(
 
         granted = runtime.grants_bfloat16(config.bfloat16)
         backbone = Backbone(spec, weights, granted or runtime.uses_bfloat16(config.precision))
-        with runtime.bfloat16(granted and not backbone.can_lower):
+        with runtime.bfloat16(granted and not backbone.supports_bfloat16):
             yield from extract(backbone, paths)
 
     return feature_sources.ComputedFeatures(PhotoIndex(folders), spec, run)

@@ -42,8 +42,11 @@ class Lexicon:
         ordinary = {*nouns.ordinary_words, *nouns.index}
         self._is_strange = np.array([token not in ordinary for token in ids])
         self._is_strange[: UNKNOWN + 1] = False
-        pairs = [(vocabulary.encode(text.split()), place) for text, place in nouns.index.items()]
-        pairs = [([*w, i]) for w, i in pairs if len(w) == 2 and UNKNOWN not in w]
+        # The nouns of two known words, such as "fire hydrant", after a row that matches nothing.
+        encoded = ((vocabulary.encode(text.split()), place) for text, place in nouns.index.items())
+        pairs = [
+            [*words, place] for words, place in encoded if len(words) == 2 and UNKNOWN not in words
+        ]
         self._pairs = np.array([[-1, -1, -1], *pairs], np.int32)
 
     def _stand_in(self, noun: Noun, text: str) -> str | None:

@@ -63,8 +63,9 @@ class Nouns:
     def bundled() -> "Nouns":
         with np.load(FOLDER / VECTORS_FILE) as stored:
             names = "vectors", "priors", "colours", "mean_photo"
-            arrays = [stored[name].astype(np.float32) for name in names]
-            return Nouns(read_list(FOLDER / LIST_FILE), *arrays, stored["ordinary_words"].tolist())
+            arrays = {name: stored[name].astype(np.float32) for name in names}
+            words = stored["ordinary_words"].tolist()
+        return Nouns(read_list(FOLDER / LIST_FILE), ordinary_words=words, **arrays)
 
     @functools.cached_property
     def names(self) -> tuple[str, ...]:
@@ -163,7 +164,7 @@ def read_words(words: Words) -> list[str]:
         source, lines = f"{os.fspath(words)}, line", text_files.read_text(Path(words)).splitlines()
     else:
         source, lines = "`words`, item", list(words)
-    texts = {}
+    texts: dict[str, None] = {}
     for number, line in enumerate(lines, start=1):
         tokens = tokenize(line)
         if len(tokens) > MAX_NOUN_WORDS or {*tokens} & {*",;|()"} or "\t" in line.strip():

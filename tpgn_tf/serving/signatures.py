@@ -84,7 +84,7 @@ class Signatures:
         backbone = self._backbone
         assert backbone is not None
         errors, pixels, rows = decode_batch(image_bytes, backbone.resize, backbone.spec.size)
-        if backbone.can_lower:
+        if backbone.supports_bfloat16:
             features = tf.cond(
                 self._bfloat16,
                 lambda: backbone.features(pixels, bfloat16=True),

@@ -21,7 +21,7 @@ class Backbone:
     Args:
       spec: Which network.
       local_copy: Its weights on disk, in place of a download.
-      bfloat16: Hold and use the weights in that precision, if it `can_lower`.
+      bfloat16: Hold and use the weights in that precision, if it `supports_bfloat16`.
     """
 
     def __init__(
@@ -31,7 +31,7 @@ class Backbone:
         self.network = _network(spec, local_copy, bfloat16)
         if not self.network.built:
             self.network(tf.zeros([1, spec.size, spec.size, 3]))
-        self.can_lower = isinstance(self.network, SigLIP)
+        self.supports_bfloat16 = isinstance(self.network, SigLIP)
         self.networks = [self.network]
         shape = tf.TensorSpec([None, spec.size, spec.size, 3])
         self.compiled = tf.function(self.features, input_signature=[shape], autograph=False)
@@ -57,7 +57,7 @@ class JointBackbone(Backbone):
     def __init__(self, specs: Sequence[BackboneSpec], bfloat16: bool) -> None:
         super().__init__(specs[0], None, bfloat16)
         self._others = [Backbone(spec, None, bfloat16) for spec in specs[1:]]
-        self.can_lower |= any(other.can_lower for other in self._others)
+        self.supports_bfloat16 |= any(other.supports_bfloat16 for other in self._others)
         self.networks += [other.network for other in self._others]
 
     def features(self, resized: Any, bfloat16: bool = False) -> tf.Tensor:
