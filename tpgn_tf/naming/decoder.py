@@ -31,7 +31,7 @@ from tpgn_tf.vision.siglip import WIDTH
 # for a caption of full confidence, and narrower for a noun with all of the tags' softmax.
 MARGIN, PER_CONFIDENCE, PER_SHARE = 0.03, 0.08, -0.02
 MIN_SHARE = 0.1  # Below it, the best noun is a guess.
-SCENE_COST = 0.02  # A thing in a scene is named before the scene.
+SCENE_COST = 0.02  # A thing is named before its scene, which plain captions mostly have right.
 
 
 def open_decoder(
@@ -140,11 +140,10 @@ class NamingDecoder(Decoder):
         """Each photo's best noun, with a token if the plain caption should give way to it."""
         lexicon, words = self._lexicon, _packed(plain.words)[0][:, 0, : options.max_length]
         best, noun = (values[:, 0] for values in tf.math.top_k(scores + preference))
-        score = tf.gather(scores, noun, batch_dims=1)
         share = tf.gather(self.nouns.shares(scores), noun, batch_dims=1)
         margin = MARGIN + PER_CONFIDENCE * plain.confidence[:, 0] + PER_SHARE * share
-        wins = score - lexicon.best_noun(scores, words[:, None])[:, 0] > margin
-        wins &= tf.math.is_finite(best) & (share > MIN_SHARE) & lexicon.can_judge(words)
+        wins = best - lexicon.best_noun(scores, words[:, None])[:, 0] > margin
+        wins &= (share > MIN_SHARE) & lexicon.can_judge(words)
         has = tf.reduce_any(words[:, :, None] == tf.range(len(lexicon.vocabulary)), 1)
         # "two giraffes" counts the things, and "two men" does not.
         several = tf.reduce_any(tf.gather(lexicon.mask(kinds.NUMBERS), words[:, :2]), 1)

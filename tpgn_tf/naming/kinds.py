@@ -35,7 +35,7 @@ KINDS = {
         "cattle",
         "",
         "with holding riding to",
-        f"{_OUTDOORS} branch dirt cage fence bed couch blanket floor rug carpet hand",
+        f"{_OUTDOORS} branch dirt cage bed couch floor rug carpet hand",
     ),
     "bird": Kind(
         "bird", "", "perched", "with holding", f"{_OUTDOORS} {_LEAVES} sky fence cage hand"
@@ -86,9 +86,16 @@ KINDS = {
         f"{_INDOORS} hand grass field snow sand beach street road sidewalk",
     ),
 }
-SCENES = ("building", "room", "place")
+SCENES = ("room", "place")
 
-LARGE = (*SCENES, "tree", "vehicle", "boat", "aircraft")  # "a view of", not "a close up of"
+LARGE = (
+    *SCENES,
+    "building",
+    "tree",
+    "vehicle",
+    "boat",
+    "aircraft",
+)  # "a view of", not "a close up of"
 
 # The words that may lead to each setting.
 _SETTINGS_BY_LINKS = {

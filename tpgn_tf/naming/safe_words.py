@@ -221,7 +221,7 @@ class SafeWords(LogitsProcessor):
             mask("a an the up") & safe
             | mask("</s>") & ~unnamed[:, None]
             | mask(f"close view picture {kinds.NUMBERS} {kinds.AGES}") & safe & (link == 0)[:, None]
-            | mask(kinds.COLOURS) & safe & (thing_is_due & is_one)[:, None]
+            | mask(kinds.COLOURS) & safe & (thing_is_due & is_one & after_a)[:, None]
             | mask("standing sitting walking") & safe & (state == _CLASS["person"])[:, None]
             | tf.gather(grammar.verbs_of_kind, kind) & can_go_on[:, None]
             | _any_of(open_links, grammar.links) & safe
