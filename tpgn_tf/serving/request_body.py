@@ -69,6 +69,7 @@ def _opened(request: flask.Request) -> tuple[int, Callable[[], bytes]]:
     """The body's size, and a function that reads it."""
     file, size = request.input_stream, request.content_length or 0
     encoding = (request.content_encoding or "identity").lower()
+    read: Callable[[int], bytes]
     if encoding == "gzip":
         unpacked = gzip.GzipFile(fileobj=file, mode="rb")
         try:

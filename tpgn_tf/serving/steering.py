@@ -80,19 +80,19 @@ class Steering:
         if roles and not roles.classes.are_tags:
             ids = text.indices(["", *self._vocabulary.words], words, -1)
             classes = [-1, 0, *patterns.tag_ids_of_words(self._model)[UNKNOWN + 1 :]]
-            return tf.gather(np.int32(classes), ids + 1)
+            return tf.gather(np.array(classes, np.int32), ids + 1)
 
         # The tagger goes by the word, and by whether a noun is expected after the word before.
-        noun = self._tags.index("NOUN") + 1
-        entries = {"": (0, 0, 0)}
+        # So a word has its tag, its tag where a noun is expected, and whether it expects one.
+        number = {tag: place for place, tag in enumerate(self._tags, start=1)}
+        noun, entries = number["NOUN"], {"": (0, 0, 0)}
         for word in dict.fromkeys([*self._vocabulary.words, *tagger.dictionary()]):
             alone, after, _, expected = tagger.tag([word, "go", "the", word])
             if roles and word in self._vocabulary:
                 alone = expected = roles.names[roles.of_word[self._vocabulary.encode([word])[0]]]
             if (alone, after) != ("NOUN", "VERB"):
-                ids = (self._tags.index(tag) + 1 for tag in (alone, expected))
-                entries[word] = (*ids, int(after == "NOUN"))
-        table = np.int32([*entries.values(), (noun, noun, 0)])
+                entries[word] = (number[alone], number[expected], int(after == "NOUN"))
+        table = np.array([*entries.values(), (noun, noun, 0)], np.int32)
         rows = tf.gather(table, text.indices(list(entries), words, len(entries)))
         expects_noun = tf.pad(rows[:, :-1, 2], [[0, 0], [1, 0]]) == 1
         return tf.where(expects_noun, rows[:, :, 1], rows[:, :, 0])
@@ -113,12 +113,14 @@ class Steering:
                     containing[" ".join(words[start:end])].add(place)
         lists = [*map(sorted, containing.values()), []]
         table = tf.RaggedTensor.from_row_lengths(
-            np.int32([*itertools.chain(*lists)]), np.int64([*map(len, lists)])
+            np.fromiter(itertools.chain(*lists), np.int32), np.fromiter(map(len, lists), np.int64)
         )
         joined = tf.strings.reduce_join(phrases.values, 1, separator=" ")
         hits = tf.gather(table, text.indices(list(containing), joined, len(containing)))
         places = phrases.with_values(hits).merge_dims(1, 2).to_tensor(-1)
-        place_of = np.int32([nouns.index.get(token, -1) for token in self._decoder.tokens])
+        place_of = np.array(
+            [nouns.index.get(token, -1) for token in self._decoder.tokens], np.int32
+        )
         own = tf.gather(place_of, noun)[:, None]
         return places, tf.reduce_any((places == own) & (own >= 0), 1)
 
