@@ -159,6 +159,8 @@ def test_patterns_tags_and_the_form_steer_a_caption(visit, tmp_path):
 
     page.get_by_role("button", name="Just the thing").click()
     expect(caption).to_have_text("A dog pattern=DET ADJ NOUN.")
+    page.get_by_role("button", name="dog", exact=True).click()
+    expect(caption).to_have_text("A dog pattern=DET ADJ NOUN require=dog.")
     page.get_by_role("button", name="tennis ball").click()
     expect(caption).to_have_text("A dog pattern=DET ADJ NOUN require=tennis ball.")
     expect(page.get_by_role("button", pressed=True)).to_have_text(["Just the thing", "tennis ball"])

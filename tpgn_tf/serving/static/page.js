@@ -5,7 +5,7 @@ const TIMEOUT_MS = 60000;
 const SLOWEST_UPLOAD = 100; // Bytes a millisecond. A large file gets more time.
 const BUSY_TRIES = 5;
 const CONFIDENCE = [ // Where each band begins.
-  [0, "Only a guess: the model may not know this kind of photo"],
+  [0, "Only a guess"],
   [0.1, "Not very sure"],
   [0.35, "Fairly sure"],
   [0.7, "Sure"],
@@ -103,7 +103,7 @@ class Photo {
     this.showPhoto();
     this.showConfidence();
     if (first) this.find(".tags").append(...reply.tags.map((tag) => this.tagChip(tag)));
-    this.find(".tags").hidden = !reply.tags.length;
+    this.find(".tags").hidden = this.find(".stand-in").hidden = !reply.tags.length;
     this.showSteering();
     const fill = (part, place, items) => {
       this.find(part).hidden = !items.length;
@@ -116,9 +116,10 @@ class Photo {
 
   tagChip(tag) {
     const onclick = () => {
-      const required = new Set(phrases(this.steering.require));
-      if (!required.delete(tag)) required.add(tag);
-      this.caption({ ...this.steering, require: [...required].join(", ") });
+      const required = phrases(this.steering.require);
+      const others = required.filter((phrase) => !this.reply.tags.includes(phrase)); // One tag at a time.
+      const require = (required.includes(tag) ? others : [...others, tag]).join(", ");
+      this.caption({ ...this.steering, require });
     };
     return make("button", { type: "button", className: "chip", value: tag, onclick }, tag);
   }
