@@ -79,6 +79,11 @@ def test_things_are_named_with_the_right_article_and_read_back_as_written(name):
     assert "otter" not in model.caption(photos[0], naming=False).text
 
 
+def test_a_pattern_is_followed_and_the_thing_still_named():
+    caption = load(RRNN).caption(photo_of("otter"), pattern="DET ADJ NOUN VERB ADP DET NOUN")
+    assert len(caption.words) == 7 and "otter" in (caption.words[2], caption.words[6])
+
+
 def test_a_photo_has_the_same_caption_alone_and_among_others():
     model = load(TPGN)
     photos = np.array([photo_of("giraffe"), photo_of("pagoda"), photo_of("pizza")])

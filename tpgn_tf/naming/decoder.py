@@ -12,15 +12,17 @@ import tensorflow as tf
 from tpgn_tf.decoding.base import LogitsProcessor
 from tpgn_tf.decoding.decoder import Decoder, Written
 from tpgn_tf.decoding.options import DecodingOptions
+from tpgn_tf.decoding.patterns import RolePattern
 from tpgn_tf.decoding.processors import Prefix, Require
 from tpgn_tf.decoding.search import NEVER
+from tpgn_tf.decoding.tree_patterns import Derivation, TagPattern
 from tpgn_tf.errors import UsageError
 from tpgn_tf.models.base import FORBIDDEN, Captioner
 from tpgn_tf.models.confidence import of_rewritten, with_gap
 from tpgn_tf.naming import kinds
 from tpgn_tf.naming.lexicon import Lexicon
 from tpgn_tf.naming.nouns import Nouns, Words
-from tpgn_tf.naming.safe_words import UNSAFE, Grammar, Plan
+from tpgn_tf.naming.safe_words import DISCOURAGED, UNSAFE, Grammar, Plan
 from tpgn_tf.naming.simple_trees import SimpleTrees, TreeTables
 from tpgn_tf.text.tokenizer import tokenize
 from tpgn_tf.text.vocabulary import PAD, UNKNOWN
@@ -103,19 +105,23 @@ class NamingDecoder(Decoder):
         lexicon, cosines = self._lexicon, self.nouns.cosines(features)
         scores = self.nouns.scores(cosines)
         plan = self._plan(plain, scores, self._preference_given(options, banned), options)
-        steered = _is_steered([*self.processors(options), *processors], first, plan.token)
+        every = [*self.processors(options), *processors]
+        has_words, has_shape = _steering(every, first, tf.size(plan.token))
         asked = tf.zeros_like(plan.token) + self._required_token(options)[0]
         if name is not None:
             asked = tf.where(name != PAD, name, asked)
         is_asked = asked != PAD
         plan = Plan(
             tf.where(is_asked, tf.gather(lexicon.noun_of, asked), plan.noun),
-            tf.where(is_asked | steered, asked, plan.token),
+            tf.where(is_asked | has_words, asked, plan.token),
             plan.plain,
         )
 
         def rewrite() -> tuple[Written, tf.Tensor]:
-            more = [*processors, *self._guides(plan, is_asked, features, cosines, first)]
+            # A tree that cannot be filled safely is given up, unless its noun was asked for.
+            penalty = tf.where(is_asked | (self._trees is None), UNSAFE, FORBIDDEN)
+            penalty = tf.where(has_words | has_shape, DISCOURAGED, penalty)
+            more = [*processors, *self._guides(plan, penalty, features, cosines, first)]
             moved = lexicon.moved(features, plan.token)
             written = Decoder.write(self, moved, options, draws, more, first)
             words, places = _packed(written.words)
@@ -152,11 +158,9 @@ class NamingDecoder(Decoder):
         return Plan(noun, tf.where(wins, token, PAD), has)
 
     def _guides(
-        self, plan: Plan, is_asked: tf.Tensor, features: Any, cosines: tf.Tensor, first: int
+        self, plan: Plan, penalty: tf.Tensor, features: Any, cosines: tf.Tensor, first: int
     ) -> list[LogitsProcessor]:
         """The processors of the second search."""
-        # A tree that cannot be filled safely is given up, unless its noun was asked for.
-        penalty = tf.where(is_asked | (self._trees is None), UNSAFE, FORBIDDEN)
         words = self._grammar.processor(plan, features, cosines, penalty)
         guides = [Require(tf.pad(words.word, [[first, 0]])[:, None, None]), words]
         return [*guides, SimpleTrees(self._trees, words)] if self._trees else guides
@@ -199,16 +203,26 @@ class NamingDecoder(Decoder):
         return token, dataclasses.replace(options, require=tuple(others))
 
 
-def _is_steered(processors: Sequence[LogitsProcessor], first: int, like: tf.Tensor) -> tf.Tensor:
-    """[photos]. Whether the user has said what the caption is to be about."""
-    steered = tf.zeros_like(like, tf.bool)
+def _steering(
+    processors: Sequence[LogitsProcessor], first: int, photos: tf.Tensor
+) -> tuple[tf.Tensor, tf.Tensor]:
+    """For which photos the user has given words of the caption, and for which its shape."""
+    has_words = has_shape = tf.zeros([photos], tf.bool)
+
+    def nonzero(values: Any) -> tf.Tensor:
+        given = tf.reduce_any(tf.not_equal(values, 0), tf.range(1, tf.rank(values)))
+        return tf.gather(given, tf.minimum(first + tf.range(photos), tf.size(given) - 1))
+
     for processor in processors:
         if isinstance(processor, Prefix | Require):
-            ids = tf.convert_to_tensor(processor.ids)
-            given = tf.reduce_any(ids != PAD, list(range(1, ids.shape.rank)))
-            places = tf.minimum(first + tf.range(tf.size(like)), tf.size(given) - 1)
-            steered |= tf.gather(given, places)
-    return steered
+            has_words |= nonzero(processor.ids)
+        elif isinstance(processor, RolePattern):
+            has_shape |= nonzero(processor.ids)
+        elif isinstance(processor, TagPattern):
+            has_shape |= nonzero(processor.size)
+        elif isinstance(processor, Derivation):
+            has_shape |= True
+    return has_words, has_shape
 
 
 def _packed(words: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:

@@ -18,7 +18,8 @@ from tpgn_tf.naming.kinds import KINDS, SETTINGS
 from tpgn_tf.naming.lexicon import Lexicon
 from tpgn_tf.text.vocabulary import PAD
 
-UNSAFE = -100.0  # Not forbidden, so that what the user asks for, or a tree needs, is still written.
+UNSAFE = -100.0  # Not forbidden, so that a caption is found whatever the model's words are.
+DISCOURAGED = -1.0  # In its place, in a sentence whose words or shape the user has given.
 SUPPORTED = 0.035  # The cosine above the usual that a setting needs.
 PLAIN_CAPTION = 0.015  # What it counts for, that the plain caption has the word too.
 PERSON_SUPPORTED = 0.005  # A person must be in the plain caption too.
