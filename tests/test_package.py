@@ -57,7 +57,9 @@ def test_a_bundled_model_is_small_has_a_card_and_sees_a_subject_of_its_kind(
 ):
     assert (ROOT / "saved_models" / name / "model.npz").stat().st_size <= megabytes * 10**6
     assert "tpgn train" in (ROOT / "saved_models" / name / "README.md").read_text()
-    assert subject & set(tpgn_tf.load(name).caption(real_data / photo).words)
+    model = tpgn_tf.load(name)
+    assert model.keras_model.confidence is not None
+    assert subject & set(model.caption(real_data / photo, naming=False).words)
 
 
 def test_the_bundled_autoencoder_gives_back_a_new_caption():
