@@ -34,7 +34,7 @@ def runs(records: Records) -> Iterator[Run]:
                 name, command = f"{key}_seed{seed}", f"train {arm.flags} --seed={seed}"
                 is_tpgn = not key.startswith("lstm")
                 yield Run(
-                    name, command, name, reads_glove=is_tpgn, study="interventions", minutes=8
+                    name, command, name, reads_glove=is_tpgn, study="interventions", minutes=6
                 )
 
 

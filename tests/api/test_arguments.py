@@ -53,9 +53,12 @@ def test_the_keras_model_is_public_and_a_keras_file_is_told_from_a_damaged_one(t
     storage.save(tiny.model(), tmp_path)
     model = tpgn_tf.load(tmp_path).keras_model
     assert isinstance(model.decoder.rnn, keras.layers.RNN)
-    model.save(tmp_path / "own.keras")
-    with pytest.raises(TpgnError, match=r"own\.keras: only a run folder.*load_model"):
-        tpgn_tf.load(tmp_path / "own.keras")
+    keras.Sequential([keras.Input((2,)), keras.layers.Dense(1)]).save(tmp_path / "other.keras")
+    with pytest.raises(TpgnError, match=r"other\.keras: a Keras model, but not.*load_model"):
+        tpgn_tf.load(tmp_path / "other.keras")
+    (tmp_path / "cut.keras").write_bytes((tmp_path / "other.keras").read_bytes()[:200])
+    with pytest.raises(TpgnError, match=r"cut\.keras: Keras cannot open it"):
+        tpgn_tf.load(tmp_path / "cut.keras")
 
 
 def test_layers_of_one_name_or_of_none_keep_their_own_weights():

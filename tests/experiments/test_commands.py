@@ -26,7 +26,8 @@ def without_tensorflow(tmp_path):
 
 @pytest.mark.parametrize("command", COMMANDS)
 def test_help_needs_no_tensorflow(command, tpgn, without_tensorflow):
-    shown = tpgn(command, "--help", env=without_tensorflow).stdout
+    which = ["models"] if command == "benchmark" else []
+    shown = tpgn(command, *which, "--help", env=without_tensorflow).stdout
     assert f"tpgn {command}" in shown and "\n  --" in shown and "--log_dir" not in shown
 
 
@@ -46,7 +47,7 @@ def test_the_module_is_the_same_binary(tpgn):
         (["caption", "--retries=1", "x.jpg"], 2, "--retries is for --server"),
         (["train", "--data_dir=x"], 2, "--run_dir must be given"),
         (["train", "--data_dir=x", "--run_dir=x", "--dropout=1"], 2, "--dropout"),
-        (["train", "--preset=nope"], 2, "no preset 'nope'"),
+        (["train", "--preset=nope"], 2, "--preset=nope is no file"),
         (["train", "--data_dir=nowhere", "--run_dir=x"], 1, "nowhere: holds no prepared data"),
         (["surprisal", "--tree=(NP (DT a)"], 1, "Close each"),
     ],

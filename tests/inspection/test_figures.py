@@ -7,6 +7,7 @@ from PIL import Image
 from tests import photo_model
 from tpgn_tf.inspection import figures
 from tpgn_tf.text.tagger import TAGS
+from tpgn_tf.text.tokenizer import tokenize
 
 RGB = np.array(list(map(to_rgb, figures.COLOURS)))
 
@@ -33,7 +34,7 @@ def test_illustrate_draws_each_word_in_its_tags_colour_and_replaces_nothing(tpgn
     flags = ["--model=model", "--pattern=det adj noun verb", "--credit=$^$ me", "a.png"]
     said = tpgn("illustrate", *flags, "--picture=roles.png", cwd=tmp_path).stdout
     tags, caption = said.strip().split("\t")
-    assert tags == "DET ADJ NOUN VERB" and len(caption.split()) == 4
+    assert tags == "DET ADJ NOUN VERB" and len(tokenize(caption)) == 4
     drawn = pixels_of_each_colour((tmp_path / "roles.png").read_bytes()) > 10
     assert [tag for tag, is_there in zip(TAGS, drawn, strict=True) if is_there] == tags.split()
     assert (

@@ -93,7 +93,7 @@ def test_the_interval_of_a_cluster_probe_spans_the_clusterings():
     words = Words.of([["the", "dog", "is", "in"] * 6] * 60, range(60))
     angles = np.arange(len(words)) % 24 / 24 * 2 * np.pi
     parts = np.repeat([0, 1, 2], [12, 6, 6])[np.arange(len(words)) % 24]
-    words, ring = dataclasses.replace(words, part=parts), np.c_[np.cos(angles), np.sin(angles)]
+    words, ring = dataclasses.replace(words, tag=parts), np.c_[np.cos(angles), np.sin(angles)]
     first, second = (probes.study(words, {"u": ring}, seed)["u"]["k=2"] for seed in (0, 1))
     assert first["margin"] > 0.05  # The photos are all alike, so none of it is theirs.
     assert abs(first["value"] - second["value"]) < first["margin"]

@@ -109,7 +109,7 @@ def test_left_alone_it_decodes_as_a_beam_of_one_and_an_edit_reaches_its_own_phot
 
 @pytest.mark.parametrize(("kind", "followed"), [(Designed, 1), (Deaf, 0)])
 def test_a_pattern_is_followed_through_u_only_by_a_model_that_listens(kind, followed):
-    patterns = [("ADJ", "ADJ"), ("VERB", "ADJ")]  # No plan has these tags at these places.
+    patterns = [("ADJ", "DET"), ("VERB", "ADJ")]  # No plan has these tags at these places.
     found = values(steering.study(*designed(kind), patterns, seed=0))
     assert found[findings.STEERED]["followed"] == followed
     assert found[findings.MASKED]["followed"] == 1 and found[findings.FREE]["followed"] == 0
