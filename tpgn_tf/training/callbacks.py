@@ -167,6 +167,6 @@ class Checkpoints(keras.callbacks.Callback):
 
     def _save(self) -> None:
         self._run.slots = self.model.optimizer.state()
-        self._run.history.learning_rate = float(self.model.optimizer.learning_rate)
+        self._run.history.learning_rate = float(self.model.optimizer.learning_rate.numpy())
         self._run.write()
         self._saved_at = time.monotonic()

@@ -92,7 +92,9 @@ class TrainStep:
         each = strategy.experimental_distribute_values_from_function(replica_inputs)
         totals, gradients = strategy.run(self._gradients, each)
         norm = self.optimizer.update(strategy, gradients, step)
-        sums, words, penalty = strategy.reduce("SUM", totals, axis=None)
+        sums, words, penalty = tf.nest.map_structure(
+            lambda x: strategy.reduce("SUM", x, axis=None), totals
+        )
         terms = {name: total / words for name, total in sums.items()} | penalty
         logs = {losses.TOTAL: tf.add_n(list(terms.values())), "gradient_norm": norm}
         return logs | terms if len(terms) > 1 else logs

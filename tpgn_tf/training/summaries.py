@@ -53,7 +53,9 @@ class Summaries(keras.callbacks.Callback):
 
     def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
         if self._run.history.step % _STEPS_PER_POINT == 1:
-            self._scalars("train", logs | {"learning_rate": self.model.optimizer.learning_rate})
+            self._scalars(
+                "train", logs | {"learning_rate": self.model.optimizer.learning_rate.numpy()}
+            )
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
         if self._validator.captions:
