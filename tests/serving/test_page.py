@@ -2,6 +2,7 @@
 
 import contextlib
 import csv
+import re
 import threading
 import types
 
@@ -119,7 +120,9 @@ def test_photos_are_chosen_dropped_and_pasted_and_their_captions_saved(
     expect(page.get_by_role("status")).to_have_text("1 captioned, 1 failed")
     good, bad = page.locator(".card").all()
     expect(bad).to_contain_text("The file is empty")
-    expect(good.get_by_role("heading")).to_have_text(first[0].text.capitalize() + ".")
+    expect(good.get_by_role("heading")).to_have_text(
+        re.sub("[a-z]", lambda m: m[0].upper(), first[0].text, count=1) + "."
+    )
     thumbnail = good.get_by_role("img", name="Your photo =<b>1.tif")  # Chromium reads no TIFF.
     expect(thumbnail).to_have_js_property("naturalWidth", 64)
     if first[0].tree:
