@@ -35,6 +35,8 @@ MARGIN, PER_CONFIDENCE, PER_SHARE = 0.03, 0.08, -0.02
 MIN_SHARE = 0.1  # Below it, the best noun is a guess.
 SCENE_COST = 0.02  # A thing is named before its scene, which plain captions mostly have right.
 
+_SHAPES = (RolePattern, TagPattern, Derivation)
+
 
 def open_decoder(
     model: Captioner, words: Words | None = None, backbone_path: Path | None = None
@@ -104,9 +106,16 @@ class NamingDecoder(Decoder):
             return plain
         lexicon, cosines = self._lexicon, self.nouns.cosines(features)
         scores = self.nouns.scores(cosines)
-        plan = self._plan(plain, scores, self._preference_given(options, banned), options)
         every = [*self.processors(options), *processors]
-        has_words, has_shape = _steering(every, first, tf.size(plan.token))
+        has_words, has_shape = _steering(every, first, tf.shape(scores)[0])
+        free = plain
+        if any(isinstance(processor, _SHAPES) for processor in every):
+            # A pattern may leave no room for a thing that the model does know.
+            shapeless = dataclasses.replace(options, pattern="", like="")
+            others = [processor for processor in processors if not isinstance(processor, _SHAPES)]
+            write = functools.partial(super().write, features, shapeless, draws, others, first)
+            free = tf.cond(tf.reduce_any(has_shape), write, lambda: plain)
+        plan = self._plan(free, scores, self._preference_given(options, banned), options)
         asked = tf.zeros_like(plan.token) + self._required_token(options)[0]
         if name is not None:
             asked = tf.where(name != PAD, name, asked)

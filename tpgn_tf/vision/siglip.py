@@ -58,7 +58,7 @@ class Tower(FrozenLayer):
         return tf.cast(x * self.read(f"{name}.weight") + self.read(f"{name}.bias"), precision)
 
     def mlp(self, x: Any, name: str) -> Any:
-        hidden = tf.nn.gelu(self.dense(x, f"{name}.fc1"), approximate=True)
+        hidden = _gelu(self.dense(x, f"{name}.fc1"))
         return _exact(self.dense(hidden, f"{name}.fc2"))
 
     def attend(self, asking: Any, queries: int, memory: Any, keys: int, name: str) -> Any:
@@ -92,6 +92,11 @@ class SigLIP(Tower):
         x = self.norm(x, "post_layernorm", precision)
         x = self.attend(probe, 1, x, side**2, "head.attention")
         return x + self.mlp(self.norm(x, "head.layernorm", precision), "head.mlp")
+
+
+def _gelu(x: Any) -> Any:
+    """`tf.nn.gelu`'s approximation. Its slow `pow` is not optimised away in an export's graph."""
+    return 0.5 * x * (1.0 + tf.tanh(0.7978845608028654 * (x + 0.044715 * (x * tf.square(x)))))
 
 
 def _exact(x: Any) -> Any:
