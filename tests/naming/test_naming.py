@@ -84,6 +84,13 @@ def test_a_pattern_is_followed_and_the_thing_still_named():
     assert len(caption.words) == 7 and "otter" in (caption.words[2], caption.words[6])
 
 
+def test_a_pattern_does_not_decide_whether_a_thing_is_named():
+    model, photo = load(TPGN), photo_of("giraffe")
+    plain = model.caption(photo, pattern="NUM ADJ", naming=False)
+    assert "giraffe" in model.caption(photo).text and "giraffe" not in plain.text
+    assert model.caption(photo, pattern="NUM ADJ").words == plain.words
+
+
 def test_a_photo_has_the_same_caption_alone_and_among_others():
     model = load(TPGN)
     photos = np.array([photo_of("giraffe"), photo_of("pagoda"), photo_of("pizza")])
@@ -99,7 +106,7 @@ def test_a_photo_has_the_same_caption_alone_and_among_others():
 
 
 def test_a_setting_is_said_only_if_the_photo_has_it():
-    photos = np.array([photo_of("otter", "otter", "snow"), photo_of("otter", "otter", "grass")])
+    photos = np.array([photo_of("fox", "fox", "snow"), photo_of("fox", "fox", "grass")])
     in_snow, on_grass = (best.words for [best] in load(TPGN).caption_features(photos))
     assert "snow" in in_snow and "grass" not in in_snow and "snow" not in on_grass
 
