@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from numpy.testing import assert_allclose, assert_array_equal
+from tensorboard.plugins.hparams import metadata
 
 import tpgn_tf
 from tests import tiny
@@ -104,6 +105,28 @@ def test_a_run_stopped_within_an_epoch_ends_exactly_as_an_unbroken_one(data, tmp
     assert broken.history.epochs[-1] == pytest.approx(whole.history.epochs[-1])
     for name, array in tiny.arrays(whole).items():
         assert_allclose(tiny.arrays(broken)[name], array, atol=1e-6)
+
+
+def test_hparams_tell_runs_of_one_name_apart_and_hold_no_setting_that_a_resume_changes(
+    data, trained, tmp_path
+):
+    def started(run):
+        [events] = run.glob("events.out.*")
+        records = tf.compat.v1.train.summary_iterator(str(events))
+        values = {value.tag: value for event in records for value in event.summary.value}
+        content = values[metadata.SESSION_START_INFO_TAG].metadata.plugin_data.content
+        return metadata.parse_session_start_info_plugin_data(content), values
+
+    groups = set()
+    for _ in range(2):
+        train(data, tmp_path / "run", {"epochs": 1}, init_from=trained("rnn"))
+        start, values = started(tmp_path / "run")
+        groups.add(start.group_name)
+        shutil.rmtree(tmp_path / "run")
+    assert len(groups) == 2 and "epochs" not in start.hparams
+    assert tf.make_ndarray(values["settings/epochs"].tensor) == 1
+    inputs = [start.hparams[name].string_value for name in ("init_from", "data_dir", "backbone")]
+    assert inputs == [str(trained("rnn")), str(data.folder), data.backbone.name]
 
 
 def test_a_loss_that_is_not_finite_stops_the_run_and_keeps_the_last_good_state(data, tmp_path):
