@@ -160,7 +160,7 @@ def test_an_ensemble_takes_the_mean_of_the_probabilities(saved):
 
 
 def test_the_autoencoder_gives_back_what_it_learned(data, tmp_path, capsys):
-    settings = tiny.small("autoencoder", learning_rate=0.01, decay=1.0)
+    settings = tiny.small("autoencoder", learning_rate=0.001, decay=1.0)
     settings |= {"d": 8, "dropout": 0, "average": 0, "context_width": 0}
     words = data.vocabulary.words  # Fitted vectors would make the animals all alike.
     rows = (
@@ -168,9 +168,7 @@ def test_the_autoencoder_gives_back_what_it_learned(data, tmp_path, capsys):
         for word, row in zip(words, np.eye(len(words)), strict=True)
     )
     (glove := tmp_path / "glove.txt").write_text("\n".join(rows))
-    tpgn_tf.train(
-        data.folder, tmp_path, **settings, glove=glove, epochs=20, fan_in_power=0, patience=0
-    )
+    tpgn_tf.train(data.folder, tmp_path, **settings, glove=glove, epochs=30, patience=0)
     autoencoder, texts = tpgn_tf.load(tmp_path), ["a white cat runs", "a red dog's toy"]
     z = autoencoder.encode([*texts, "a yak"])
     assert z.shape == (3, 64) and "does not know yak" in capsys.readouterr().err
