@@ -32,6 +32,7 @@ def _published(name: str, build: str, weights: PublishedWeights, mean: Any, std:
     return Entry(BackboneSpec(name, weights.revision, 224, mean, std), build, weights)
 
 
+SIGLIP_WIDTH = 768
 SIGLIP_WEIGHTS = PublishedWeights(
     "google/siglip-base-patch16-224",
     "7fd15f0689c79d79e38b1c2e2e2370a7bf2761ed",

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tpgn_tf.vision.catalogue import SIGLIP_WEIGHTS
+from tpgn_tf.vision.catalogue import SIGLIP_WEIGHTS, SIGLIP_WIDTH
 from tpgn_tf.vision.frozen_layer import FrozenLayer
 
-WIDTH = 768
+WIDTH = SIGLIP_WIDTH
 _DEPTH, _HEADS, _PATCH = 12, 12, 16
 _NORM_EPSILON = 1e-6
 
