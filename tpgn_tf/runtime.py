@@ -5,7 +5,7 @@ import functools
 import os
 import shutil
 import sys
-import tempfile
+import threading
 from collections.abc import Iterator
 
 from tpgn_tf.errors import TpgnError, UsageError
@@ -14,6 +14,7 @@ from tpgn_tf.io import progress
 BFLOAT16 = "auto_mixed_precision_onednn_bfloat16"
 PRECISIONS = ("auto", "float32")
 PRECISION_HELP = "auto runs SigLIP in bfloat16 on a processor that has it; float32 never does."
+_STDERR_LOCK = threading.RLock()
 
 names_the_device = False  # A binary sets this.
 
@@ -40,24 +41,28 @@ def start_tensorflow(long_job: bool = False) -> None:
         os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
     wants_logs = os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") != "3"
 
-    # Part of the banner comes from C++ before the log level is read, so catch the descriptor.
-    sys.stderr.flush()
-    with tempfile.TemporaryFile() as banner, os.fdopen(os.dup(2), "wb") as stderr:
-        os.dup2(banner.fileno(), 2)
-        try:
-            import keras  # noqa: F401
-            import tensorflow as tf
+    with contextlib.nullcontext() if wants_logs else hidden_stderr():
+        import keras  # noqa: F401
+        import tensorflow as tf
 
-            tf.config.list_physical_devices()
-        finally:
-            os.dup2(stderr.fileno(), 2)
-        if wants_logs:
-            banner.seek(0)
-            stderr.write(banner.read())
-        else:
-            tf.get_logger().setLevel("ERROR")
+        tf.config.list_physical_devices()
+    if not wants_logs:
+        tf.get_logger().setLevel("ERROR")
     if names_the_device:
         _name_the_device()
+
+
+@contextlib.contextmanager
+def hidden_stderr() -> Iterator[None]:
+    """Drops what is written to the descriptor, for C++ banners that heed no log level."""
+    with _STDERR_LOCK, open(os.devnull, "wb") as nowhere, os.fdopen(os.dup(2), "wb") as stderr:
+        sys.stderr.flush()
+        os.dup2(nowhere.fileno(), 2)
+        try:
+            yield
+        finally:
+            sys.stderr.flush()
+            os.dup2(stderr.fileno(), 2)
 
 
 def uses_bfloat16(precision: str) -> bool:

@@ -11,6 +11,8 @@ from PIL import Image
 from tpgn_tf.errors import TpgnError
 from tpgn_tf.vision.photo_reader import PhotoSource, read_photo
 
+WEIGHTS = ("int8", "float16")
+
 
 class LiteRTBackbone:
     """Runs what `convert_backbone` made. Several threads may use it at once."""

@@ -1,29 +1,49 @@
-"""Converts a backbone to a LiteRT graph of one photo, with builtin operations only."""
+"""Converts TensorFlow functions, and backbones, to LiteRT graphs of builtin operations."""
+
+import contextlib
+import io
+import re
+from collections.abc import Sequence
+from typing import Any
 
 import tensorflow as tf
 
+from tpgn_tf import runtime
 from tpgn_tf.errors import TpgnError
 from tpgn_tf.vision.backbone import Backbone
 
 
 def convert_backbone(backbone: Backbone, weights: str = "int8") -> bytes:
-    """The graph maps `pixels`, [1, size, size, 3] in [0, 255], to `features`, [1, width].
-
-    Args:
-      weights: How they are stored: "int8" or "float16".
-    """
-    size = backbone.spec.size
-    shape = tf.TensorSpec([1, size, size, 3], name="pixels")
+    """The graph maps `pixels`, [1, size, size, 3] in [0, 255], to `features`, [1, width]."""
+    shape = tf.TensorSpec([1, backbone.spec.size, backbone.spec.size, 3], name="pixels")
     function = tf.function(
         lambda pixels: {"features": backbone.features(pixels)}, [shape], autograph=False
     )
-    graph, owner = function.get_concrete_function(), tf.Module()
-    owner.held = list(graph.variables)  # The converter freezes only the variables that it finds.
-    converter = tf.lite.TFLiteConverter.from_concrete_functions([graph], owner)
-    converter.optimizations = [tf.lite.Optimize.DEFAULT]
+    return convert(
+        [function.get_concrete_function()], weights, f"The backbone {backbone.spec.name}"
+    )
+
+
+def convert(functions: Sequence[Any], weights: str | None, what: str) -> bytes:
+    """Freezes and converts concrete functions. A lone one is the signature "serving_default".
+
+    Args:
+      weights: How to store them: "int8", "float16", or None for float32.
+      what: The subject of the error, if there is an operation that LiteRT lacks.
+    """
+    owner = tf.Module()  # The converter freezes only the variables that it finds here.
+    owner.held = [variable for function in functions for variable in function.variables]
+    converter = tf.lite.TFLiteConverter.from_concrete_functions(list(functions), owner)
+    if weights:
+        converter.optimizations = [tf.lite.Optimize.DEFAULT]
     if weights == "float16":
         converter.target_spec.supported_types = [tf.float16]
     try:
-        return converter.convert()
-    except Exception as error:
-        raise TpgnError(f"{backbone.spec.name} cannot be converted: {error}") from None
+        with runtime.hidden_stderr(), contextlib.redirect_stdout(io.StringIO()):
+            return converter.convert()
+    except Exception as error:  # Its ConverterError is private, and is not all that it raises.
+        lacking = ", ".join(sorted(set(re.findall(r"'tf\.(\w+)' op is neither", str(error)))))
+        cause = f"LiteRT has no builtin {lacking}" if lacking else str(error).strip()[:200]
+        raise TpgnError(
+            f"{what} cannot be converted: {cause}. Export it with `format=saved_model`."
+        ) from None
