@@ -14,9 +14,9 @@ import hashlib
 import itertools
 import json
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from tpgn_tf import Caption, TpgnError, runtime, saved_models
 from tpgn_tf.data.features.feature_file import open_features
@@ -25,7 +25,9 @@ from tpgn_tf.experiments import command, flags
 from tpgn_tf.grammar.drawing import draw_text
 from tpgn_tf.grammar.tree import parse_tree
 from tpgn_tf.inspection.gallery import Gallery
+from tpgn_tf.inspection.word_steps import litert_steps
 from tpgn_tf.io import files, progress
+from tpgn_tf.litert.folder import IS_FIXED, Folder, given_export
 from tpgn_tf.models.config import MAX_BEAM_SIZE
 from tpgn_tf.vision.photo_reader import find_photos, has_extension
 from tpgn_tf.writers import caption_files
@@ -41,10 +43,6 @@ from tpgn_tf.writers.rows import (
     tags_text,
 )
 from tpgn_tf.writers.sidecars import Sidecars
-
-if TYPE_CHECKING:
-    from tpgn_tf.api.pipeline import Pipeline
-    from tpgn_tf.inspection.writing import Writing
 
 _MODEL = flags.ensemble()
 _BACKBONE_PATH = flags.backbone_path()
@@ -172,25 +170,31 @@ class _Model:
     def __init__(self, features: dict[str, Any], photos: int) -> None:
         self._features, self._long_job = features, photos >= _MANY_PHOTOS
         self._options = flags.given(_DECODING)
+        self._export = _open_export()
+        if self._export:
+            self.source = _source(self._export.name, weights=self._export.digest)
+            return
         model = "+".join(map(saved_models.name_of, _MODEL.value))
         weights = _digest(map(saved_models.locate, _MODEL.value))
         words = _digest([Path(_WORDS.value)]) if _WORDS.value else ""
         self.source = _source(model, weights=weights, words=words)
 
     @functools.cached_property
-    def _pipeline(self) -> "Pipeline":
+    def _pipeline(self) -> Any:
+        if self._export:
+            from tpgn_tf.api.litert_pipeline import LiteRTPipeline
+
+            return LiteRTPipeline(self._export)
         runtime.start_tensorflow(self._long_job)
         return flags.captioner(_MODEL, _BACKBONE_PATH)
 
     @functools.cached_property
-    def _writing(self) -> "Writing":
+    def _steps(self) -> Callable[[Any, Caption], list[dict[str, Any]]]:
+        if self._export:
+            return functools.partial(litert_steps, self._pipeline.decoder)
         from tpgn_tf.inspection.writing import Writing
 
-        return Writing(self._pipeline.keras_model, self._pipeline.decoder)
-
-    def _search(self) -> DecodingOptions:
-        spec = self._pipeline.keras_model.spec
-        return DecodingOptions.for_n_best(spec, _N_BEST.value, **self._options)
+        return Writing(self._pipeline.keras_model, self._pipeline.decoder).steps
 
     def features(self, images: Sequence[str]) -> Iterator[Any]:
         if self._features:
@@ -209,11 +213,11 @@ class _Model:
         """A photo that has gone has none, and nor has a correction that the model cannot read."""
         with contextlib.suppress(TpgnError):
             if not isinstance(features, TpgnError):
-                return self._writing.steps(features, caption)
+                return self._steps(features, caption)
         return []
 
     def ranking_penalty(self) -> float | None:
-        search = self._search()
+        search = self._pipeline.decoder.options(_N_BEST.value, **self._options)
         return search.length_penalty if search.has_beam and _N_BEST.value > 1 else None
 
 
@@ -238,6 +242,14 @@ class _Server:
 
     def ranking_penalty(self) -> float | None:
         return None
+
+
+def _open_export() -> Folder | None:
+    """The LiteRT export that --model names, if it names one."""
+    if not (path := given_export(_MODEL.value)):
+        return None
+    flags.refuse(["backbone_path", "precision", "words", "import"], IS_FIXED)
+    return Folder.open(path)
 
 
 def _digest(paths: Iterable[Path]) -> str:

@@ -17,7 +17,7 @@ COMMANDS = {
     "surprisal": "Show how much each rule and word of a parsed caption surprises an R-RNN",
     "inspect": "Study a TPGN's unbinding vectors",
     "illustrate": "Draw one photo with a caption for each of several patterns",
-    "export": "Write a SavedModel for TF Serving",
+    "export": "Write a model for TF Serving, or for LiteRT",
     "serve": "Serve a model, with a page on which to try photos",
     "reproduce": "Test the papers' claims, and write the tables of the results page",
     "benchmark": "Measure speed, memory and fine-tuning",
@@ -48,7 +48,7 @@ def main() -> None:
         del sys.argv[1]
         try:
             runpy.run_module(f"tpgn_tf.experiments.{name}", run_name="__main__", alter_sys=True)
-        except ModuleNotFoundError as error:  # As in an installation for the CAPTCHA alone.
+        except ModuleNotFoundError as error:  # As in an installation with TPGN_ONLY.
             sys.exit(f"tpgn {name}: needs {error.name}. Install the whole of tpgn-tf for this.")
     else:
         close = difflib.get_close_matches(name, COMMANDS, n=1)

@@ -2,25 +2,24 @@
 
     tpgn serve [--model=M] [--port=8501] [--host=127.0.0.1]
 
-M is a bundled model, a run, or a folder of `tpgn export`, whose newest version is followed. There
-is no authentication. On SIGTERM or Ctrl-C, it finishes the requests that have begun.
+M is a bundled model, a run, an export, or a folder of numbered exports, whose newest is followed.
+There is no authentication. On SIGTERM or Ctrl-C, it finishes the requests that have begun.
 """
 
 import functools
 import re
 import threading
-from typing import TYPE_CHECKING
+from pathlib import Path
 
 import flask
 
-from tpgn_tf import runtime
+from tpgn_tf import runtime, saved_models
 from tpgn_tf.api.export import export
 from tpgn_tf.experiments import command, flags
 from tpgn_tf.io import progress, web_server
+from tpgn_tf.litert import folder
 from tpgn_tf.serving import contract, endpoint
-
-if TYPE_CHECKING:
-    from tpgn_tf.serving.servable import Versions
+from tpgn_tf.serving.versions import Servable, Versions, given_export
 
 _MODEL = flags.ensemble()
 _NAME = flags.DEFINE_string("model_name", None, "Its name in URLs. (default: its folder's)")
@@ -73,17 +72,16 @@ def main(_: list[str]) -> None:
             stop.set()
 
 
-def _open_model() -> tuple[str, "Versions"]:
+def _open_model() -> tuple[str, Versions]:
+    models = _MODEL.value
+    if given := given_export(models):
+        flags.refuse(["backbone_path", "words", "import"], "cannot change an export")
+        return given[0], Versions(given[1], _load_version)
+
+    name = "+".join(map(saved_models.name_of, models))
     runtime.start_tensorflow()
-    from tpgn_tf.models import ensemble
     from tpgn_tf.naming.nouns import read_words
     from tpgn_tf.serving import export_cache
-    from tpgn_tf.serving.servable import Versions
-
-    models, bfloat16 = _MODEL.value, runtime.uses_bfloat16(_PRECISION.value)
-    if given := export_cache.given_export(models):
-        flags.refuse(["backbone_path", "words", "import"], "cannot change an export")
-        return given[0], Versions(given[1], bfloat16)
 
     words = read_words(_WORDS.value) if _WORDS.value else None
     write = functools.partial(export, models, backbone_path=_BACKBONE_PATH.value, words=words)
@@ -91,8 +89,20 @@ def _open_model() -> tuple[str, "Versions"]:
         version = export_cache.temporary(write)
     else:
         version = export_cache.cached(write, models, [_BACKBONE_PATH.value, words])
-    with version as folder:
-        return ensemble.name_of(models), Versions(folder, bfloat16)
+    with version as path:
+        return name, Versions(path, _load_version)
+
+
+def _load_version(path: Path, number: int) -> Servable:
+    if folder.is_export(path):
+        from tpgn_tf.serving.litert_servable import LiteRTServable
+
+        flags.refuse(["precision"], folder.IS_FIXED)
+        return LiteRTServable(path, number)
+    runtime.start_tensorflow()
+    from tpgn_tf.serving.servable import SavedModelServable
+
+    return SavedModelServable(path, number, runtime.uses_bfloat16(_PRECISION.value))
 
 
 if __name__ == "__main__":

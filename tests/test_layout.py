@@ -14,7 +14,7 @@ LEVELS = [
     {"serving", "inspection"},
     {"writers"},
     {"training"},
-    {"evaluation"},
+    {"evaluation", "litert"},
     {"naming"},
     {"decoding"},
     {"models"},

@@ -16,7 +16,9 @@ def test_a_wheel_holds_one_package_with_its_data_and_works_from_the_checkouts_ro
     source = tmp_path / "source"
     for name in ("tpgn_tf", "layers", "experiments", "saved_models"):
         shutil.copytree(
-            ROOT / name, source / name, ignore=shutil.ignore_patterns("[0-9]*", "__pycache__")
+            ROOT / name,
+            source / name,
+            ignore=shutil.ignore_patterns("[0-9]*", "*_litert", "__pycache__"),
         )
     for name in ("setup.py", "pyproject.toml", "README.md"):
         shutil.copy(ROOT / name, source)

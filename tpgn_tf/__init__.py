@@ -19,7 +19,7 @@ from typing import TYPE_CHECKING, Any
 __path__ = pkgutil.extend_path(__path__, __name__)
 
 from tpgn_tf import runtime
-from tpgn_tf.errors import TpgnError
+from tpgn_tf.errors import TpgnError, UsageError
 from tpgn_tf.results import Caption
 from tpgn_tf.saved_models import DEFAULT_MODEL
 
@@ -92,9 +92,11 @@ def load(
 ) -> Any:
     """Opens a trained model: a captioner as a `Pipeline`, or an `Autoencoder`.
 
+    A LiteRT export opens as a `LiteRTPipeline`, and TensorFlow is then not imported.
+
     Args:
-      model: A bundled model's name, a run folder or a `.keras` file. A list of them decodes as one
-        ensemble.
+      model: A bundled model's name, a run folder, a `.keras` file or a LiteRT export. A list of
+        any but the last decodes as one ensemble.
       backbone_path: A local copy of the backbone's weights, for a machine with no network.
       precision: "auto" runs SigLIP in bfloat16 where that is faster, and "float32" never does.
       words: Nouns of your own to name and tag: a list, or a file with one on each line.
@@ -102,6 +104,17 @@ def load(
     Raises:
       TpgnError: There is no such model, or it cannot be read.
     """
+    from tpgn_tf.litert import folder
+
+    if export := folder.given_export(model):
+        from tpgn_tf.api.litert_pipeline import LiteRTPipeline
+
+        given = {"backbone_path": backbone_path, "precision": precision != "auto", "words": words}
+        for name, value in given.items():
+            if value:
+                raise UsageError(f"`{name}` {folder.IS_FIXED}.")
+        return LiteRTPipeline(folder.Folder.open(export))
+
     runtime.start_tensorflow()
     from tpgn_tf.api.pipeline import open_model
 

@@ -129,7 +129,7 @@ def test_every_generated_tree_is_whole_and_made_of_dictionary_rules(decoder, max
     actions, words = written.actions[:, 0], written.words[:, 0]
     brackets = text.Words(search).trees(actions, words, max_length)
     in_graph = [tree.decode() for tree in brackets.numpy()]
-    assert in_graph == [str(model.tree(row[row > 0].tolist())) for row in actions.numpy()]
+    assert in_graph == [str(model.spec.tree(row[row > 0].tolist())) for row in actions.numpy()]
 
 
 def test_a_length_limit_below_the_smallest_tree_names_the_argument():

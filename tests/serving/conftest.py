@@ -5,7 +5,8 @@ import pytest
 from tests import photo_model
 from tests.serving.session import Session
 from tpgn_tf.api.export import export
-from tpgn_tf.serving.servable import Versions
+from tpgn_tf.serving.servable import SavedModelServable
+from tpgn_tf.serving.versions import Versions
 
 
 @pytest.fixture(scope="session")
@@ -25,4 +26,6 @@ def exported(tmp_path_factory):
 @pytest.fixture(scope="session")
 def served(exported):
     """Gives that export as `tpgn serve` holds it."""
-    return functools.cache(lambda name: Versions(exported(name)[1].version.parent, False))
+    return functools.cache(
+        lambda name: Versions(exported(name)[1].version.parent, SavedModelServable)
+    )

@@ -22,9 +22,9 @@ from tests import photo_model
 from tests.serving.test_export import PHOTOS
 from tpgn_tf.serving import batcher, endpoint, export_cache
 from tpgn_tf.serving.client import Client
-from tpgn_tf.serving.contract import ServingError
-from tpgn_tf.serving.servable import Servable, Versions
-from tpgn_tf.serving.signatures import NOT_FINITE
+from tpgn_tf.serving.contract import NOT_FINITE, ServingError
+from tpgn_tf.serving.servable import SavedModelServable
+from tpgn_tf.serving.versions import Versions
 
 ROWS = [{"b64": base64.b64encode(photo).decode()} for photo in [*PHOTOS[:2], b"no photo"]]
 MODEL = "/v1/models/tiny"
@@ -139,9 +139,11 @@ def test_it_follows_the_newest_whole_version_and_rolls_back(
     exported, tmp_path, capsys, monkeypatch
 ):
     warmed = []
-    monkeypatch.setattr(Servable, "run", lambda _, signature, rows: warmed.append(signature))
+    monkeypatch.setattr(
+        SavedModelServable, "run", lambda _, signature, rows: warmed.append(signature)
+    )
     shutil.copytree(exported("cnn_lstm")[1].version, tmp_path / "1")
-    versions = Versions(tmp_path, False)
+    versions = Versions(tmp_path, SavedModelServable)
     first = versions.current
     assert sorted(warmed) == sorted(first.inputs) and len(warmed) > 2
     (tmp_path / "2").mkdir()

@@ -292,7 +292,7 @@ def test_a_users_layer_that_needs_a_gpu_is_refused(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"decoder": "sample"}, "cannot sample"),
+        ({"decoder": "sample"}, "own search is `decoder=beam`"),
         ({"backbone_path": "x"}, "takes features"),
         ({"require": ["dog"]}, "its signature steer"),
         ({"words": ["otter"]}, "siglip"),

@@ -23,11 +23,13 @@ class LogitsProcessor:
       order: Processors run from the lowest to the highest. The pattern has 0.
       sees_rules: The scores also hold an R-RNN's rules, after the words.
       only_forbids: It changes no score but to forbid, so the search need keep no copy of them.
+      runs_if: A boolean tensor, for a graph that skips this processor when it is false.
     """
 
     order: ClassVar[int] = 3
     sees_rules: ClassVar[bool] = False
     only_forbids: ClassVar[bool] = False
+    runs_if: Any = None
 
     def __call__(self, scores: "tf.Tensor", draft: Any) -> "tf.Tensor":
         """Maps scores [rows, vocabulary] to new ones, given each row's `Draft`.

@@ -29,7 +29,7 @@ class BeamSearch(Search):
     def propose(
         self, scores: tf.Tensor, wanted: tf.Tensor | None, draft: Draft, beam: tf.Tensor
     ) -> tuple[tf.Tensor, tf.Tensor]:
-        branches = min(self.branches(), scores.shape[1])
+        branches = tf.minimum(self.branches(), scores.shape[1])
         if wanted is None:
             gains, actions = tf.math.top_k(scores, branches)
             return actions, gains
@@ -48,7 +48,7 @@ class DiverseBeamSearch(BeamSearch):
     groups found is given once.
     """
 
-    groups: int = 1
+    groups: Any = 1
     diversity: Any = 0.5
 
     def beams(self, photos: tf.Tensor) -> int:
@@ -60,19 +60,27 @@ class DiverseBeamSearch(BeamSearch):
     def choose(self, extensions: Extensions, draft: Draft) -> tf.Tensor:
         shape = [tf.shape(draft.photos.features)[0], draft.log_probs.shape[1]]
         choices = tf.stack([extensions.beam // self.groups, extensions.action], 1)
-        costs, kept = tf.zeros(shape), []
-        for group in range(self.groups):
-            members = tf.where(extensions.beam % self.groups == group)[:, 0]
+
+        def take_turn(group: tf.Tensor, costs: tf.Tensor, kept: tf.Tensor) -> tuple[Any, ...]:
+            members = tf.cast(tf.where(extensions.beam % self.groups == group)[:, 0], tf.int32)
             own, own_choices = select_rows((extensions, choices), members)
             best = best_in_banks(own._replace(total=own.total - tf.gather_nd(costs, own_choices)))
             cost = tf.fill(tf.shape(best), self.diversity)
             costs += tf.scatter_nd(tf.gather(own_choices, best), cost, shape)
-            kept.append(tf.gather(members, best))
-        return tf.concat(kept, 0)
+            return group + 1, costs, tf.concat([kept, tf.gather(members, best)], 0)
+
+        return tf.while_loop(
+            lambda group, *_: group < self.groups,
+            take_turn,
+            (tf.constant(0), tf.zeros(shape), tf.zeros([0], tf.int32)),
+            shape_invariants=tuple(map(tf.TensorShape, ([], [None, None], [None]))),
+        )[2]
 
     def collect(self, ended: Ended) -> Hypotheses:
         places = tf.range(self.groups * self.beam_size)
-        same = tf.reduce_all(ended.actions[:, :, None] == ended.actions[:, None], axis=-1)
+        same = tf.reduce_all(
+            tf.expand_dims(ended.actions, 2) == tf.expand_dims(ended.actions, 1), axis=-1
+        )
         repeated = tf.reduce_any(same & (places[:, None] > places), axis=-1)
         score, log_prob = (tf.where(repeated, FORBIDDEN, t) for t in (ended.score, ended.log_prob))
         return super().collect(ended._replace(score=score, log_prob=log_prob))

@@ -9,6 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 _KEPT = 16
+_each = tf.nest.map_structure
 
 
 def arrays_of(item: Any) -> dict[str, tf.Tensor]:
@@ -31,31 +32,34 @@ def with_arrays(item: Any, arrays: dict[str, tf.Tensor]) -> Any:
 
 
 class Compiled:
-    """Calls `function(objects, *tensors)` as a graph. Its `signature` is that of the tensors.
+    """Calls `function(objects, *tensors)` as a graph, or as part of the one that is being traced.
 
     The objects' arrays are inputs of any size. Their types and other attributes are compiled in.
+    The tensors, which may be nests, can change the size of their first axis.
     """
 
-    def __init__(self, function: Callable[..., Any], signature: Sequence[tf.TensorSpec]) -> None:
-        self._function, self._signature = function, signature
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
         self._graphs: dict[Any, Any] = {}
 
     def __call__(self, objects: Sequence[Any], *tensors: Any) -> Any:
-        arrays = list(map(arrays_of, objects))
-        specs = tf.nest.map_structure(
-            lambda t: tf.TensorSpec([None] * t.shape.rank, t.dtype), arrays
-        )
-        with np.printoptions(threshold=sys.maxsize):
-            pairs = zip(objects, specs, strict=True)
-            key = tuple((type(item), repr(vars(item) | spec)) for item, spec in pairs)
-
         def run(arrays: Any, *tensors: Any) -> Any:
             return self._function(list(map(with_arrays, objects, arrays)), *tensors)
 
+        arrays, tensors = list(map(arrays_of, objects)), _each(tf.convert_to_tensor, tensors)
+        if tf.inside_function():
+            return run(arrays, *tensors)
+        specs = _each(lambda t: tf.TensorSpec([None] * t.shape.rank, t.dtype), arrays)
+        signature = _each(_with_any_rows, tensors)
+        with np.printoptions(threshold=sys.maxsize):
+            pairs = zip(objects, specs, strict=True)
+            key = repr(signature), *((type(item), repr(vars(item) | spec)) for item, spec in pairs)
         graph = self._graphs.pop(key, None)
-        self._graphs[key] = graph = graph or tf.function(
-            run, [specs, *self._signature], autograph=False
-        )
+        self._graphs[key] = graph = graph or tf.function(run, [specs, *signature], autograph=False)
         if len(self._graphs) > _KEPT:
             del self._graphs[next(iter(self._graphs))]
         return graph(arrays, *tensors)
+
+
+def _with_any_rows(tensor: tf.Tensor) -> tf.TensorSpec:
+    return tf.TensorSpec([None, *tensor.shape[1:]] if tensor.shape.rank else [], tensor.dtype)

@@ -1,7 +1,5 @@
 """Captions of a given shape: `pattern` and `like`."""
 
-import difflib
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,13 +7,11 @@ import tensorflow as tf
 
 from tpgn_tf.decoding import tree_patterns
 from tpgn_tf.decoding.base import LogitsProcessor
-from tpgn_tf.decoding.options import DecodingOptions
+from tpgn_tf.decoding.pattern_text import allowed_tags
 from tpgn_tf.decoding.processors import Draft, entry_at, lengths
-from tpgn_tf.errors import UsageError
 from tpgn_tf.models.base import FORBIDDEN, Captioner
 from tpgn_tf.models.role_captioner import RoleCaptioner
 from tpgn_tf.text import tagger
-from tpgn_tf.text.tokenizer import tokenize
 from tpgn_tf.text.vocabulary import END
 
 
@@ -47,9 +43,7 @@ class RolePattern(LogitsProcessor):
 
 def pattern_tags(model: Captioner) -> tuple[str, ...]:
     """The tags that a pattern may have: none, for a model that follows no pattern."""
-    if model.spec.grammar:
-        return tree_patterns.tags_of(model.spec.grammar)
-    return model.roles.names[:-1] if model.roles else ()
+    return allowed_tags(model.spec.grammar, model.roles.classes if model.roles else None)
 
 
 def tag_ids_of_words(model: Captioner) -> np.ndarray:
@@ -66,52 +60,3 @@ def following(model: Captioner, ids: Any) -> LogitsProcessor:
         return tree_patterns.TagPattern(model.spec.grammar, ids)
     assert model.roles is not None
     return RolePattern(ids, model.roles.vectors)
-
-
-def from_options(model: Captioner, options: DecodingOptions) -> LogitsProcessor:
-    """The processor for `pattern` or `like`, or an error that says why the model cannot follow."""
-    name, text = ("pattern", options.pattern) if options.pattern else ("like", options.like)
-    spec, tags = model.spec, pattern_tags(model)
-    if not tags:
-        raise UsageError(
-            f"`{name}` needs an R-RNN, or one model with trained roles, such as coco_tpgn_siglip. "
-            "An ensemble has none, and a TPGN gets them from training with `interchange=0.3`."
-        )
-    if text.lstrip().startswith("("):
-        if not spec.grammar:
-            raise UsageError(f"`{name}` is a tree, which only an R-RNN can follow.")
-        tree = tree_patterns.read_tree(name, text)
-        options.require_room(spec, name, len(tree.words()))
-        return tree_patterns.Derivation.of(spec, tree, name, keep_words=name == "pattern")
-
-    wanted = text.upper().split() if name == "pattern" else tokenize(text, spec.vocabulary)
-    options.require_room(spec, name, len(wanted))
-    if name == "like":
-        wanted = _tags_of(model, wanted)
-    for tag in wanted:
-        if tag not in tags:
-            close = difflib.get_close_matches(tag, tags, n=1)
-            hint = f" Did you mean {close[0]}?" if close else ""
-            raise UsageError(
-                f"`pattern` has the unknown tag {tag[:40]}.{hint} This model has: {' '.join(tags)}."
-            )
-    ids = tuple(tags.index(tag) + 1 for tag in wanted)
-    if not spec.grammar:
-        return following(model, np.array([ids]))
-    if (found := tree_patterns.one_pattern(spec.grammar, ids)) is None:
-        raise UsageError(f"`{name}`: the model's grammar has no tree for {' '.join(wanted)}.")
-    return found
-
-
-def _tags_of(model: Captioner, words: Sequence[str]) -> list[str]:
-    """A word that the model knows has the class that it was trained with."""
-    if not model.roles:
-        return tagger.tag(words)
-    vocabulary, roles = model.spec.vocabulary, model.roles
-    tags = [roles.names[roles.of_word[word]] for word in vocabulary.encode(words)]
-    if not (unknown := [word for word in words if word not in vocabulary]):
-        return tags
-    if not roles.classes.are_tags:
-        raise UsageError(f"`like` has words that the model does not know: {', '.join(unknown)}.")
-    guesses = zip(words, tags, tagger.tag(words), strict=True)
-    return [tag if word in vocabulary else guess for word, tag, guess in guesses]

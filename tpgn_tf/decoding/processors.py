@@ -1,6 +1,7 @@
 """The built-in logits processors.
 
 Their arrays hold word ids, padded with 0. The first axis is the photo, or has size 1 for all.
+LiteRT converts `x[:, None]` only where one size at most is unknown, so others use `tf.expand_dims`.
 """
 
 import dataclasses
@@ -70,16 +71,23 @@ class Draft:
 
 def process(processors: Sequence[LogitsProcessor], draft: Draft) -> tf.Tensor:
     """The scores that the processors leave, [rows, actions]. None can allow what the model bars."""
-    scores, words = draft.log_probs, len(draft.vocabulary)
+    scores = draft.log_probs
     for processor in sorted(processors, key=lambda processor: processor.order):
-        if processor.sees_rules or scores.shape[1] == words:
-            scores = processor(scores, draft)
-        else:
-            scores = tf.concat([processor(scores[:, :words], draft), scores[:, words:]], 1)
-        scores = tf.ensure_shape(scores, draft.log_probs.shape)
+        scores = _apply(processor, scores, draft)
     if all(processor.only_forbids for processor in processors):
         return scores
     return tf.where(draft.log_probs > FORBIDDEN, scores, FORBIDDEN)
+
+
+def _apply(processor: LogitsProcessor, scores: tf.Tensor, draft: Draft) -> tf.Tensor:
+    def run() -> tf.Tensor:
+        words = len(draft.vocabulary)
+        if processor.sees_rules or scores.shape[1] == words:
+            return processor(scores, draft)
+        return tf.concat([processor(scores[:, :words], draft), scores[:, words:]], 1)
+
+    result = run() if processor.runs_if is None else tf.cond(processor.runs_if, run, lambda: scores)
+    return tf.ensure_shape(result, draft.log_probs.shape)
 
 
 def forbid(scores: tf.Tensor, words: tf.Tensor, where: tf.Tensor) -> tf.Tensor:
@@ -91,7 +99,7 @@ def forbid(scores: tf.Tensor, words: tf.Tensor, where: tf.Tensor) -> tf.Tensor:
 
 def entry_at(values: tf.Tensor, place: tf.Tensor) -> tf.Tensor:
     """values[…, place] along the last axis, or 0 where `place` is outside it."""
-    at_place = tf.range(tf.shape(values)[-1]) == place[..., None]
+    at_place = tf.range(tf.shape(values)[-1]) == tf.expand_dims(place, -1)
     return tf.reduce_sum(tf.where(at_place, values, 0), -1)
 
 
@@ -166,10 +174,10 @@ class Ban(LogitsProcessor):
         phrases = draft.per_row(self.ids)
         last, places = lengths(phrases) - 1, tf.range(tf.shape(phrases)[2])
         # The words that would stand at the phrase's places, if its last word came next.
-        at = (draft.length[:, None] - last)[:, :, None] + places
+        at = tf.expand_dims(draft.length[:, None] - last, 2) + places
         padded = tf.pad(draft.words, [[0, 0], [1, 0]])
         written = tf.gather(padded, tf.clip_by_value(at + 1, 0, padded.shape[1] - 1), batch_dims=1)
-        begun = tf.reduce_all((written == phrases) | (places >= last[:, :, None]), 2)
+        begun = tf.reduce_all((written == phrases) | (places >= tf.expand_dims(last, 2)), 2)
         return forbid(scores, entry_at(phrases, last), begun & (last >= 0))
 
 
@@ -205,7 +213,7 @@ class Require(LogitsProcessor):
         phrases = draft.per_row(self.ids)
         words = entry_at(phrases, _matched(phrases, draft.words, draft.length))
         places = tf.range(tf.shape(words)[1])
-        same = (words[:, :, None] == words[:, None]) & (places[:, None] > places)
+        same = (tf.expand_dims(words, 2) == tf.expand_dims(words, 1)) & (places[:, None] > places)
         return tf.where(tf.reduce_any(same, 2), PAD, words)
 
     def bank(self, draft: Draft) -> tf.Tensor:
@@ -233,8 +241,8 @@ def _matched(phrases: tf.Tensor, words: tf.Tensor, length: tf.Tensor) -> tf.Tens
     """[rows, phrases]. A phrase's length if `words` have it, or how much of it they end with."""
     starts, width = tf.range(words.shape[1] + 1), tf.shape(phrases)[2]
     padded = tf.pad(words, [[0, 0], [0, width]])
-    windows = tf.gather(padded, starts[:, None] + tf.range(width), axis=1)[:, None]
-    sought = phrases[:, :, None]
+    windows = tf.gather(padded, starts[:, None] + tf.range(width), axis=1)
+    windows, sought = tf.expand_dims(windows, 1), tf.expand_dims(phrases, 2)
     agree = tf.reduce_all((windows == sought) | (windows == PAD) | (sought == PAD), 3)
-    extent = tf.minimum((length[:, None] - starts)[:, None], lengths(phrases)[:, :, None])
+    extent = tf.minimum((length[:, None] - starts)[:, None], tf.expand_dims(lengths(phrases), 2))
     return tf.reduce_max(tf.where(agree, extent, 0), 2)

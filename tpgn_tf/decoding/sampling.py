@@ -29,7 +29,7 @@ class Sampling(Search):
     draws: Any = None
     temperature: Any = 1.0
     top_k: Any = 0
-    greedy_below: int = 0
+    greedy_below: Any = 0
 
     def beams(self, photos: tf.Tensor) -> tf.Tensor:
         return tf.shape(self.draws)[0] // tf.maximum(photos, 1)
@@ -65,10 +65,13 @@ class Sampling(Search):
             best, actions = tf.math.top_k(scores, tf.minimum(self.top_k, scores.shape[1]))
             return tf.gather(actions, self._invert(best, draw), batch_dims=1)
 
-        action = tf.cond(self.top_k > 0, from_the_best, lambda: self._invert(scores, draw))
-        if self.greedy_below:
+        drawn = tf.cond(self.top_k > 0, from_the_best, lambda: self._invert(scores, draw))
+
+        def greedy_where_low() -> tf.Tensor:
             best = tf.argmax(scores, 1, tf.int32)
-            action = tf.where(best < self.greedy_below, best, action)
+            return tf.where(best < self.greedy_below, best, drawn)
+
+        action = tf.cond(self.greedy_below > 0, greedy_where_low, lambda: drawn)
         allowed = tf.gather(scores, action[:, None], batch_dims=1) > NEVER
         return action[:, None], tf.where(allowed, 0.0, FORBIDDEN)
 

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple, Protocol
 import tensorflow as tf
 
 from tpgn_tf.decoding.base import LogitsProcessor
+from tpgn_tf.decoding.captions import NEVER
 from tpgn_tf.decoding.processors import Draft, Photos, Require, forbid, process
 from tpgn_tf.models.base import FORBIDDEN
 from tpgn_tf.text.vocabulary import PAD, UNKNOWN
 
-NEVER = -1e29  # Below this, a score stands for something that is not allowed.
 _UNFINISHED = -1e4  # Ranks a candidate that was cut off after every one that finished.
 
 
@@ -85,7 +85,7 @@ class Search:
     """
 
     max_length: int
-    beam_size: int = 1
+    beam_size: Any = 1
     length_penalty: Any = 0.0
 
     def beams(self, photos: tf.Tensor) -> Any:
@@ -215,7 +215,7 @@ def _best_in_groups(values: tf.Tensor, group: tf.Tensor, room: Any) -> tf.Tensor
     by_value = tf.math.top_k(values, size).indices
     groups, by_group = tf.math.top_k(-tf.gather(group, by_value), size)  # It is a stable sort.
     order = tf.gather(by_value, by_group)
-    earlier = tf.range(size) - (room if isinstance(room, int) else tf.gather(room, order))
+    earlier = tf.range(size) - tf.gather(room + tf.zeros_like(group), order)
     fits = (earlier < 0) | (tf.gather(groups, tf.maximum(earlier, 0)) != groups)
     return tf.gather(order, tf.where(fits)[:, 0])
 

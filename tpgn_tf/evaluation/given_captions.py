@@ -1,36 +1,21 @@
 """Has a model read given captions of one photo: for their scores, or for a trace."""
 
-import itertools
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
 from tpgn_tf.data import order
-from tpgn_tf.data.dataset import MAX_WORDS, Photo
+from tpgn_tf.data.dataset import Photo
 from tpgn_tf.decoding.decoder import Decoder
-from tpgn_tf.errors import TpgnError
-from tpgn_tf.grammar.tree import Tree, parse_tree
-from tpgn_tf.grammar.tree_file import normalise
+from tpgn_tf.decoding.reading import Given, Reading, read
 from tpgn_tf.models.base import Captioner, Edit
 from tpgn_tf.models.examples import Examples
-from tpgn_tf.results import Caption, Score, Trace
-from tpgn_tf.text.tokenizer import tokenize
-from tpgn_tf.text.vocabulary import END, UNKNOWN
-
-Given = str | Caption
+from tpgn_tf.results import Score, Trace
+from tpgn_tf.text.vocabulary import END
 
 _BATCH_SIZE = 256
-
-
-class Reading(NamedTuple):
-    """A caption's `words`, and what the model reads for it: an open noun has a stand-in."""
-
-    words: tuple[str, ...]
-    own_words: tuple[str, ...]
-    tree: Tree | None
-    features: np.ndarray
 
 
 def scores(
@@ -41,7 +26,7 @@ def scores(
     decoder: Decoder | None = None,
 ) -> list[Score]:
     """Scores each caption against one photo's features, [width]."""
-    readings, found = [read(model, features, caption, decoder) for caption in captions], []
+    readings, found = [read(model.spec, features, caption, decoder) for caption in captions], []
     if edit:
         log_probs = [_edited_log_probs(model, reading, edit) for reading in readings]
     else:
@@ -62,7 +47,7 @@ def trace(
     decoder: Decoder | None = None,
 ) -> Trace:
     """The values behind one caption. Those of the end token's step are left out."""
-    words, own_words, tree, features = reading = read(model, features, caption, decoder)
+    words, own_words, tree, features = reading = read(model.spec, features, caption, decoder)
     if edit:
         _, values = _read_edited(model, features, model.spec.vocabulary.encode(own_words), edit)
     else:
@@ -71,31 +56,6 @@ def trace(
     arrays = {name: np.array(value) for name, value in values.items()}
     nodes = tuple(node.label for node in tree.preorder()) if tree else ()
     return Trace(words, arrays, model.spec.vocabulary.tokens, nodes)
-
-
-def read(
-    model: Captioner, features: np.ndarray, caption: Given, decoder: Decoder | None = None
-) -> Reading:
-    """With the model's `decoder`, the caption may have its open nouns."""
-    words, tree = _parsed(model, caption)
-    if not decoder or not decoder.nouns:
-        return Reading(words, words, tree, features)
-    written = caption.words if isinstance(caption, Caption) else ()
-    tokens = written if " ".join(written) == " ".join(words) else decoder.joined(words)
-    ids = decoder.encode(tokens)
-    if max(ids) < (size := len(model.spec.vocabulary)):
-        return Reading(words, words, tree, features)
-    [own_ids], [features] = map(np.asarray, decoder.read([ids], features[None]))
-    pairs = zip(tokens, own_ids, strict=True)
-    own_words = tuple(token if i == UNKNOWN else decoder.tokens[i] for token, i in pairs)
-    if tree:  # A noun of several leaves is read at its last.
-        split = str.split if tokens is written else tokenize
-        sizes = (
-            len(split(token)) if i >= size else 1 for token, i in zip(tokens, ids, strict=True)
-        )
-        leaves = ([()] * (n - 1) + [(word,)] for n, word in zip(sizes, own_words, strict=True))
-        tree = tree.with_words(itertools.chain.from_iterable(leaves))
-    return Reading(tokens, own_words, tree, features)
 
 
 def _log_probs(model: Captioner, readings: Sequence[Reading]) -> list[dict[str, np.ndarray]]:
@@ -136,29 +96,6 @@ def _read_edited(
         state, _ = edited.take_action(state, tf.constant([word]))
     values = {name: tf.concat([step[name] for step in steps], 0) for name in steps[0]}
     return tf.nn.log_softmax(values["x"]).numpy(), values | {"x": tf.nn.softmax(values["x"])}
-
-
-def _parsed(model: Captioner, caption: Given) -> tuple[tuple[str, ...], Tree | None]:
-    if not isinstance(caption, str | Caption):
-        raise TypeError(f"A caption is text or a Caption, not {type(caption).__name__}.")
-    tree = None
-    if model.spec.grammar:
-        brackets = (caption.tree or "") if isinstance(caption, Caption) else caption
-        if not brackets.lstrip().startswith("("):
-            raise TpgnError(
-                f"An R-RNN reads a caption with its tree, and {str(caption)[:60]!r} has none. Give "
-                "Penn brackets, as `tpgn parse` makes them."
-            )
-        tree = normalise(parse_tree(brackets))
-        words = tuple(tree.words())
-    else:
-        own = isinstance(caption, Caption) and caption.words
-        words = own or tuple(tokenize(str(caption), model.spec.vocabulary))
-    if not 0 < len(words) <= MAX_WORDS:
-        raise TpgnError(
-            f"{str(caption)[:60]!r} has {len(words)} words. Give a caption of 1 to {MAX_WORDS}."
-        )
-    return words, tree
 
 
 def _examples(model: Captioner, readings: Sequence[Reading]) -> Examples:

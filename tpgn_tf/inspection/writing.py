@@ -12,18 +12,17 @@ from PIL import Image
 
 from tpgn_tf.decoding.decoder import Decoder
 from tpgn_tf.decoding.options import DecodingOptions
+from tpgn_tf.decoding.reading import read
 from tpgn_tf.evaluation import given_captions
 from tpgn_tf.inspection import clusters, vectors
 from tpgn_tf.inspection.vectors import Words
+from tpgn_tf.inspection.word_steps import word_steps
 from tpgn_tf.models.base import Captioner
 from tpgn_tf.models.tpgn.model import TPGN
 from tpgn_tf.results import Caption
-from tpgn_tf.text.vocabulary import END, UNKNOWN
 
-_RUNNERS_UP = 3
 _ROLES = 10
 _SAMPLE_CAPTIONS = 128
-_NAMES = {END: "(the end)", UNKNOWN: "(a rare word)"}
 
 
 class Writing:
@@ -38,13 +37,9 @@ class Writing:
 
     def steps(self, features: np.ndarray, caption: Caption) -> list[dict[str, Any]]:
         """Each has "word", "probability" and "runners_up"; from a TPGN, "role" and "sentence"."""
-        reading = given_captions.read(self._model, features, caption, self._decoder)
+        reading = read(self._model.spec, features, caption, self._decoder)
         trace = given_captions.trace(self._model, features, caption, decoder=self._decoder)
-        ids, steps = self._model.spec.vocabulary.encode(reading.own_words), []
-        for word, own, chances in zip(trace.words, ids, trace.x, strict=True):
-            others = [i for i in np.argsort(-chances)[: _RUNNERS_UP + 1] if i != own][:_RUNNERS_UP]
-            runners_up = [(_NAMES.get(i, trace.vocabulary[i]), chances[i]) for i in others]
-            steps.append({"word": word, "probability": chances[own], "runners_up": runners_up})
+        steps = word_steps(self._model.spec.vocabulary, reading, trace.x)
         if isinstance(self._model, TPGN):
             centres, names = self._roles
             for step, u, sentence in zip(steps, trace.u, trace.S, strict=True):

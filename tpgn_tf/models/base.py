@@ -1,5 +1,6 @@
 """The interface through which training, decoding, scoring and export see every model."""
 
+import contextvars
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -10,7 +11,6 @@ import tensorflow as tf
 
 from tpgn_tf.data.dataset import Dataset, Photo
 from tpgn_tf.errors import UsageError
-from tpgn_tf.grammar.tree import Tree
 from tpgn_tf.layers import FeatureProjection
 from tpgn_tf.models.confidence import Confidence
 from tpgn_tf.models.examples import Examples
@@ -19,6 +19,8 @@ from tpgn_tf.models.spec import ModelSpec
 from tpgn_tf.vision.backbone_spec import BackboneSpec
 
 FORBIDDEN = -1e30  # The log-probability of an action that is not allowed.
+# True while a graph is traced for LiteRT, where TensorFlow's shortcuts would be the slow way.
+FOR_LITERT = contextvars.ContextVar("for_litert", default=False)
 _FITS_FILE = "fits.npz"
 
 # Maps the step, each candidate's row of features and its values, to the values to use instead.
@@ -187,10 +189,6 @@ class Captioner(SentenceModel):
     def take_action(self, state: Any, action: Any) -> tuple[Any, tf.Tensor]:
         """Advances `predict_action`'s state by actions [rows], and says which rows are finished."""
         raise NotImplementedError
-
-    def tree(self, actions: Sequence[int]) -> Tree | None:
-        """The tree that a finished row's actions derive, for a model that makes trees."""
-        return None
 
     @property
     def backbones(self) -> list[BackboneSpec]:

@@ -7,6 +7,7 @@ from tpgn_tf.settings import Settings, setting
 
 MAX_BEAM_SIZE = 64
 MAX_LENGTH = 100
+MAX_DEPTH = 16  # Of a generated tree: levels, from ROOT to a part of speech.
 
 
 @dataclasses.dataclass(frozen=True)

@@ -1,11 +1,13 @@
 """All there is to know about a model except its weights. Imports no TensorFlow."""
 
 import dataclasses
+from collections.abc import Sequence
 from typing import Any
 
 from tpgn_tf.data.dataset import Dataset
 from tpgn_tf.errors import TpgnError
 from tpgn_tf.grammar.rules import Grammar
+from tpgn_tf.grammar.tree import Tree
 from tpgn_tf.models import registry
 from tpgn_tf.text.vocabulary import Vocabulary
 from tpgn_tf.vision.backbone_spec import EXTERNAL, BackboneSpec
@@ -43,6 +45,15 @@ class ModelSpec:
                 f"{model} was trained on {trained}, and {dataset.folder} has {given}. "
                 f"Prepare the data with the same {fix}."
             )
+
+    def tree(self, actions: Sequence[int]) -> Tree | None:
+        """The tree that a finished caption's actions derive, for a model that makes trees."""
+        if not self.grammar:
+            return None
+        tokens = self.vocabulary.tokens
+        return self.grammar.derive(
+            tokens[a] if a < len(tokens) else a - len(tokens) for a in actions
+        )
 
     def to_json(self) -> dict[str, Any]:
         return {

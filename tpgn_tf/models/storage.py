@@ -35,6 +35,10 @@ def save(model: SentenceModel, folder: Path) -> None:
 
 def load(model: str | os.PathLike[str]) -> SentenceModel:
     """Opens a run folder's best model, a bundled one, or a file that `keras_model.save` wrote."""
+    if any(Path(model).glob("*.tflite")) and not Path(model, MODEL_FILE).exists():
+        raise TpgnError(
+            f"{model}: is a LiteRT export, which only captions. Give the model it was made from."
+        )
     path = locate(model)
     if path.suffix == ".keras":
         return _load_keras(path)

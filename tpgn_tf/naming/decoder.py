@@ -10,22 +10,23 @@ import numpy as np
 import tensorflow as tf
 
 from tpgn_tf.decoding.base import LogitsProcessor
-from tpgn_tf.decoding.decoder import Decoder, Written
+from tpgn_tf.decoding.captions import NEVER, Written
+from tpgn_tf.decoding.compiling import Compiled
+from tpgn_tf.decoding.decoder import Decoder
 from tpgn_tf.decoding.options import DecodingOptions
 from tpgn_tf.decoding.patterns import RolePattern
-from tpgn_tf.decoding.processors import Prefix, Require
-from tpgn_tf.decoding.search import NEVER
+from tpgn_tf.decoding.processors import Photos, Prefix, Require
+from tpgn_tf.decoding.search import Search
 from tpgn_tf.decoding.tree_patterns import Derivation, TagPattern
-from tpgn_tf.errors import UsageError
 from tpgn_tf.models.base import FORBIDDEN, Captioner
 from tpgn_tf.models.confidence import of_rewritten, with_gap
 from tpgn_tf.naming import kinds
 from tpgn_tf.naming.lexicon import Lexicon
 from tpgn_tf.naming.nouns import Nouns, Words
+from tpgn_tf.naming.open_nouns import needs_siglip
 from tpgn_tf.naming.safe_words import DISCOURAGED, UNSAFE, Grammar, Plan
 from tpgn_tf.naming.simple_trees import SimpleTrees, TreeTables
-from tpgn_tf.text.tokenizer import tokenize
-from tpgn_tf.text.vocabulary import PAD, UNKNOWN
+from tpgn_tf.text.vocabulary import PAD
 from tpgn_tf.vision import catalogue
 from tpgn_tf.vision.siglip import WIDTH
 
@@ -46,13 +47,21 @@ def open_decoder(
         nouns = Nouns.bundled()
         return NamingDecoder(model, nouns.with_words(words, backbone_path) if words else nouns)
     if words:
-        raise needs_siglip("words", model)
+        raise needs_siglip("words", model.backbones)
     return Decoder(model)
 
 
-def needs_siglip(option: str, model: Captioner) -> UsageError:
-    sources = " and ".join(map(str, model.backbones))
-    return UsageError(f"`{option}` needs a model on siglip's features. This one is on {sources}.")
+@dataclasses.dataclass(frozen=True)
+class Wishes:
+    """What the user asks of naming. Each has a row for every photo of the batch, or one for all.
+
+    Attributes:
+      token: [photos]. The place in `tokens` of a noun that the caption must have, or 0.
+      banned: [photos, nouns]. True for a noun that is not to be named.
+    """
+
+    token: Any
+    banned: Any
 
 
 class NamingDecoder(Decoder):
@@ -71,15 +80,12 @@ class NamingDecoder(Decoder):
         is_scene = np.array([noun.kind in kinds.SCENES for noun in nouns.entries])
         can_name = is_thing & (self._lexicon.forms[:, 0] != PAD)
         self._preference = np.where(can_name, -SCENE_COST * is_scene, -np.inf).astype(np.float32)
+        self.open_nouns = self._lexicon.open_nouns
+        # Apart, so that the second search is compiled only once a photo needs it.
+        self._stages = Compiled(self._first_search), Compiled(self._second_search)
 
-    def processors(self, options: DecodingOptions) -> list[LogitsProcessor]:
-        return super().processors(self._required_token(options)[1])
-
-    def encode(self, tokens: Sequence[str]) -> list[int]:
-        return [self._lexicon.ids.get(token, UNKNOWN) for token in tokens]
-
-    def joined(self, words: Sequence[str]) -> tuple[str, ...]:
-        return self._lexicon.joined(words)
+    def tags(self, features: Any, n: Any) -> tuple[tf.Tensor, tf.Tensor]:
+        return self.nouns.tags(features, n)
 
     def read(self, tokens: Any, features: Any) -> tuple[tf.Tensor, tf.Tensor]:
         return self._lexicon.read(tf.convert_to_tensor(tokens), features)
@@ -95,65 +101,94 @@ class NamingDecoder(Decoder):
         name: Any = None,
         banned: Any = None,
     ) -> Written:
-        """See `Decoder.write`.
+        """See `BaseDecoder.write`.
 
         Args:
           name: [photos]. The place in `tokens` of a noun that the caption must have, or 0.
           banned: [photos, n]. The places of nouns that are not to be named, padded with -1.
         """
-        plain = super().write(features, options, draws, processors, first)
         if not options.naming:
-            return plain
-        lexicon, cosines = self._lexicon, self.nouns.cosines(features)
-        scores = self.nouns.scores(cosines)
-        every = [*self.processors(options), *processors]
-        has_words, has_shape = _steering(every, first, tf.shape(scores)[0])
-        free = plain
-        if any(isinstance(processor, _SHAPES) for processor in every):
-            # A pattern may leave no room for a thing that the model does know.
-            shapeless = dataclasses.replace(options, pattern="", like="")
-            others = [processor for processor in processors if not isinstance(processor, _SHAPES)]
-            write = functools.partial(super().write, features, shapeless, draws, others, first)
-            free = tf.cond(tf.reduce_any(has_shape), write, lambda: plain)
-        plan = self._plan(free, scores, self._preference_given(options, banned), options)
-        asked = tf.zeros_like(plan.token) + self._required_token(options)[0]
+            return super().write(features, options, draws, processors, first)
+        token, unwanted = self.constraints(options).noun, self.open_nouns.banned(options)
         if name is not None:
-            asked = tf.where(name != PAD, name, asked)
+            token = tf.where(name != PAD, name, token)
+        if banned is not None:
+            hits = tf.expand_dims(banned, 2) == tf.range(unwanted.size)
+            unwanted = tf.reduce_any(hits, 1) | unwanted
+        search, every = self.search_for(options, draws), [*self.processors(options), *processors]
+        photos = Photos(self.model, tf.cast(features, tf.float32), first)
+        return self.decode_naming(search, photos, every, Wishes(token, unwanted))
+
+    def decode_naming(
+        self, search: Search, photos: Photos, processors: Sequence[LogitsProcessor], wishes: Wishes
+    ) -> Written:
+        """`decode`, with naming. A LiteRT export is converted from this."""
+        first_search, second_search = self._stages
+        objects = [search, wishes, *processors]
+        plain, sureness, plan = first_search(objects, photos.features, photos.first)
+        return tf.cond(
+            tf.reduce_any(plan.token != PAD),
+            lambda: second_search(objects, photos.first, plain, sureness, plan),
+            lambda: plain,
+        )
+
+    def _first_search(
+        self, objects: Sequence[Any], features: tf.Tensor, first: tf.Tensor
+    ) -> tuple[Written, tf.Tensor, Plan]:
+        """The plain captions, the best one's confidence before the tags' say, and what to name."""
+        search, wishes, *processors = objects
+        photos = Photos(self.model, features, first)
+        plain = self.decode(search, photos, processors)
+        lexicon, scores = self._lexicon, self.nouns.scores(self.nouns.cosines(features))
+        has_words, has_shape = _steering(processors, first, tf.shape(scores)[0])
+        free = plain
+        if any(isinstance(processor, _SHAPES) for processor in processors):
+            # A pattern may leave no room for a thing that the model does know.
+            others = [processor for processor in processors if not isinstance(processor, _SHAPES)]
+            write = functools.partial(self.decode, search, photos, others)
+            free = tf.cond(tf.reduce_any(has_shape), write, lambda: plain)
+        preference = tf.where(wishes.banned, -np.inf, self._preference)
+        plan = self._plan(free, scores, preference, search.max_length)
+        asked = tf.zeros_like(plan.token) + wishes.token
         is_asked = asked != PAD
         plan = Plan(
             tf.where(is_asked, tf.gather(lexicon.noun_of, asked), plan.noun),
             tf.where(is_asked | has_words, asked, plan.token),
             plan.plain,
         )
-
-        def rewrite() -> tuple[Written, tf.Tensor]:
-            # A tree that cannot be filled safely is given up, unless its noun was asked for.
-            penalty = tf.where(is_asked | (self._trees is None), UNSAFE, FORBIDDEN)
-            penalty = tf.where(has_words | has_shape, DISCOURAGED, penalty)
-            more = [*processors, *self._guides(plan, penalty, features, cosines, first)]
-            moved = lexicon.moved(features, plan.token)
-            written = Decoder.write(self, moved, options, draws, more, first)
-            words, places = _packed(written.words)
-            words = tf.gather(lexicon.spell(words, plan.token), places, batch_dims=2)
-            found = is_asked | (written.log_probs[:, 0] > NEVER)
-            pick = functools.partial(_by_photo, found)
-            return tf.nest.map_structure(pick, written._replace(words=words), plain), found
-
-        any_named = tf.reduce_any(plan.token != PAD)
-        written, is_named = tf.cond(any_named, rewrite, lambda: (plain, tf.zeros_like(is_asked)))
-        words = _packed(written.words)[0][:, :, : options.max_length]
+        words = _packed(plain.words)[0][:, :, : search.max_length]
         gap = self.nouns.gap(scores, lexicon.best_noun(scores, words))
         judged = tf.where(
             lexicon.can_judge(words), with_gap(plain.confidence, gap), plain.confidence
         )
-        rewritten = of_rewritten(plain.confidence[:, :1], gap)
-        return written._replace(confidence=tf.where(is_named[:, None], rewritten, judged))
+        return plain._replace(confidence=judged), plain.confidence[:, :1], plan
 
-    def _plan(
-        self, plain: Written, scores: tf.Tensor, preference: Any, options: DecodingOptions
-    ) -> Plan:
+    def _second_search(
+        self, objects: Sequence[Any], first: tf.Tensor, plain: Written, sureness: Any, plan: Plan
+    ) -> Written:
+        """The captions that follow the plan, and the plain ones where there are none."""
+        search, wishes, *processors = objects
+        lexicon, features = self._lexicon, plain.features
+        cosines = self.nouns.cosines(features)
+        has_words, has_shape = _steering(processors, first, tf.shape(features)[0])
+        is_asked = wishes.token != PAD
+        # A tree that cannot be filled safely is given up, unless its noun was asked for.
+        penalty = tf.where(is_asked | (self._trees is None), UNSAFE, FORBIDDEN)
+        penalty = tf.where(has_words | has_shape, DISCOURAGED, penalty)
+        more = [*processors, *self._guides(plan, penalty, features, cosines, first)]
+        moved = Photos(self.model, lexicon.moved(features, plan.token), first)
+        found = search(self.model, moved, more)
+        packed, places = _packed(self.words_of(found))
+        packed, scores = lexicon.spell(packed, plan.token), self.nouns.scores(cosines)
+        gap = self.nouns.gap(scores, lexicon.best_noun(scores, packed[:, :, : search.max_length]))
+        words = tf.gather(packed, places, batch_dims=2)
+        written = Written(*found, words, of_rewritten(sureness, gap), moved.features)
+        is_named = is_asked | (found.log_probs[:, 0] > NEVER)
+        return tf.nest.map_structure(functools.partial(_by_photo, is_named), written, plain)
+
+    def _plan(self, plain: Written, scores: tf.Tensor, preference: Any, max_length: int) -> Plan:
         """Each photo's best noun, with a token if the plain caption should give way to it."""
-        lexicon, words = self._lexicon, _packed(plain.words)[0][:, 0, : options.max_length]
+        lexicon, words = self._lexicon, _packed(plain.words)[0][:, 0, :max_length]
         best, noun = (values[:, 0] for values in tf.math.top_k(scores + preference))
         share = tf.gather(self.nouns.shares(scores), noun, batch_dims=1)
         margin = MARGIN + PER_CONFIDENCE * plain.confidence[:, 0] + PER_SHARE * share
@@ -167,53 +202,16 @@ class NamingDecoder(Decoder):
         return Plan(noun, tf.where(wins, token, PAD), has)
 
     def _guides(
-        self, plan: Plan, penalty: tf.Tensor, features: Any, cosines: tf.Tensor, first: int
+        self, plan: Plan, penalty: tf.Tensor, features: Any, cosines: tf.Tensor, first: Any
     ) -> list[LogitsProcessor]:
         """The processors of the second search."""
         words = self._grammar.processor(plan, features, cosines, penalty)
         guides = [Require(tf.pad(words.word, [[first, 0]])[:, None, None]), words]
         return [*guides, SimpleTrees(self._trees, words)] if self._trees else guides
 
-    def _preference_given(self, options: DecodingOptions, banned: Any) -> Any:
-        """What is added to each noun's score in the choice: -inf if it is not to be named."""
-        preference = self._preference.copy()
-        for phrase in (f" {' '.join(tokenize(text))} " for text in options.ban):
-            hits = [phrase in f" {noun.text} | {noun.plural} " for noun in self.nouns.entries]
-            preference[hits] = -np.inf
-        if banned is None:
-            return preference
-        hits = tf.reduce_any(tf.expand_dims(banned, 2) == tf.range(len(preference)), 1)
-        return tf.where(hits, -np.inf, preference)
-
-    def _required_token(self, options: DecodingOptions) -> tuple[int, DecodingOptions]:
-        """The open noun in `require`, or 0, and the options without it."""
-        lexicon, found, others = self._lexicon, {}, []
-        for text in options.require if options.naming else ():
-            tokens = lexicon.joined(tokenize(text))
-            if len(tokens) == 1 and lexicon.is_open(tokens[0]):
-                found[tokens[0]] = lexicon.ids[tokens[0]]
-            else:
-                others.append(text)
-        if not found:
-            return PAD, options
-        if len(found) > 1:
-            raise UsageError(
-                f"`require` has {' and '.join(map(repr, found))}, which are beyond the model's own "
-                "words. A caption can name one such noun."
-            )
-        [(noun, token)] = found.items()
-        if any(f" {' '.join(tokenize(text))} " in f" {noun} " for text in options.ban):
-            raise UsageError(f"`ban` rules out {noun!r}, which is asked for. Drop one.")
-        stand_in = self.tokens[lexicon.own[token]]
-        if any(stand_in in tokenize(text) for text in [options.prefix, *others, *options.ban]):
-            raise UsageError(
-                f"The model writes {stand_in!r} for {noun!r}, so the other options cannot have it."
-            )
-        return token, dataclasses.replace(options, require=tuple(others))
-
 
 def _steering(
-    processors: Sequence[LogitsProcessor], first: int, photos: tf.Tensor
+    processors: Sequence[LogitsProcessor], first: Any, photos: tf.Tensor
 ) -> tuple[tf.Tensor, tf.Tensor]:
     """For which photos the user has given words of the caption, and for which its shape."""
     has_words = has_shape = tf.zeros([photos], tf.bool)
@@ -230,7 +228,7 @@ def _steering(
         elif isinstance(processor, TagPattern):
             has_shape |= nonzero(processor.size)
         elif isinstance(processor, Derivation):
-            has_shape |= True
+            has_shape |= tf.reduce_any(processor.actions != 0)
     return has_words, has_shape
 
 

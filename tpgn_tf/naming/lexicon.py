@@ -7,8 +7,8 @@ import numpy as np
 import tensorflow as tf
 
 from tpgn_tf.naming.kinds import KINDS, article
-from tpgn_tf.naming.nouns import MAX_NOUN_WORDS, Noun, Nouns
-from tpgn_tf.text.tokenizer import detokenize
+from tpgn_tf.naming.nouns import Noun, Nouns
+from tpgn_tf.naming.open_nouns import OpenNouns
 from tpgn_tf.text.vocabulary import PAD, UNKNOWN, Vocabulary
 
 SHIFT = 0.25  # Of the features' length. It about swaps the cosines of the thing and its stand-in.
@@ -37,6 +37,8 @@ class Lexicon:
                     own.append(ids[stand_in])
                 self.forms[place, number] = ids.get(text, PAD)
         self.ids, self.tokens, self.own = ids, tuple(ids), np.array(own, np.int32)
+        texts = [(noun.text, noun.plural) for noun in nouns.entries]
+        self.open_nouns = OpenNouns(vocabulary, self.tokens, own, nouns.names, texts)
         self.noun_of = np.array([nouns.index.get(token, -1) for token in ids], np.int32)
         self.articles = np.array([ids.get(article(token), PAD) for token in ids], np.int32)
         ordinary = {*nouns.ordinary_words, *nouns.index}
@@ -66,21 +68,6 @@ class Lexicon:
         found[UNKNOWN] = False
         return found
 
-    def is_open(self, text: str) -> bool:
-        return self.ids.get(text, PAD) >= len(self.vocabulary)
-
-    def joined(self, words: Sequence[str]) -> tuple[str, ...]:
-        """Makes one token of each open noun, unless the model knows every word of it."""
-        tokens, start = [], 0
-        while start < len(words):
-            parts = (words[start : start + size] for size in range(MAX_NOUN_WORDS, 1, -1))
-            known = self.vocabulary.encode
-            nouns = (p for p in parts if UNKNOWN in known(p) and self.is_open(detokenize(p)))
-            part = next(nouns, words[start : start + 1])
-            tokens.append(detokenize(part) if len(part) > 1 else part[0])
-            start += len(part)
-        return tuple(tokens)
-
     def best_noun(self, scores: tf.Tensor, tokens: tf.Tensor) -> tf.Tensor:
         """The best of `scores` [photos, nouns] among each caption's nouns, and at least 0.
 
@@ -89,7 +76,8 @@ class Lexicon:
         padded = tf.pad(scores, [[0, 0], [1, 0]])
         single = tf.gather(padded, tf.gather(self.noun_of, tokens) + 1, batch_dims=1)
         first, second, noun = self._pairs.T
-        said = (tokens[..., :-1, None] == first) & (tokens[..., 1:, None] == second)
+        each = tf.expand_dims(tokens, 3)
+        said = (each[:, :, :-1] == first) & (each[:, :, 1:] == second)
         double = tf.where(tf.reduce_any(said, 2), tf.gather(padded, noun + 1, axis=1)[:, None], 0.0)
         return tf.reduce_max(tf.concat([single, double], 2), 2)
 

@@ -16,13 +16,15 @@ import tensorflow as tf
 from tpgn_tf import saved_models
 from tpgn_tf.errors import TpgnError
 from tpgn_tf.io import text_files
+from tpgn_tf.models.base import FOR_LITERT
 from tpgn_tf.naming.kinds import KINDS
+from tpgn_tf.naming.open_nouns import MAX_NOUN_WORDS
 from tpgn_tf.naming.text_vectors import noun_vectors
 from tpgn_tf.text.tokenizer import detokenize, tokenize
 
 FOLDER = Path(saved_models.__file__).with_name("nouns")
 LIST_FILE, VECTORS_FILE = "nouns.tsv", "vectors.npz"
-MAX_USER_NOUNS, MAX_NOUN_WORDS = 10_000, 5
+MAX_USER_NOUNS = 10_000
 _LOGIT_SCALE = 117.3  # SigLIP's own.
 _TYPICAL_SHARE = 0.4  # Of a noun's cosine to the mean photo. Without it, some win everywhere.
 _NEIGHBOURS = 5
@@ -78,9 +80,13 @@ class Nouns:
         plurals = {noun.plural: place for place, noun in enumerate(self.entries) if noun.plural}
         return plurals | {noun.text: place for place, noun in enumerate(self.entries)}
 
-    @functools.cached_property
+    @property
     def tensor(self) -> tf.Tensor:
-        """`vectors`, made once, so that every graph shares them."""
+        """`vectors`, shared by every graph. LiteRT quantizes only a graph's own constants."""
+        return tf.constant(self.vectors) if FOR_LITERT.get() else self._shared
+
+    @functools.cached_property
+    def _shared(self) -> tf.Tensor:
         with tf.init_scope():
             return tf.constant(self.vectors)
 
@@ -105,10 +111,10 @@ class Nouns:
         """How far the tags lead nouns with the scores `best`, [photos, n]: -log of their shares."""
         return tf.reduce_logsumexp(_LOGIT_SCALE * scores, 1, keepdims=True) - _LOGIT_SCALE * best
 
-    def tags(self, features: Any, n: int) -> tuple[tf.Tensor, tf.Tensor]:
+    def tags(self, features: Any, n: Any) -> tuple[tf.Tensor, tf.Tensor]:
         """The places of the n best nouns, and their `shares`: [photos, n]."""
         shares = self.shares(self.scores(self.cosines(features)))
-        best, places = tf.math.top_k(shares, min(n, len(self.entries)))
+        best, places = tf.math.top_k(shares, tf.minimum(n, len(self.entries)))
         return places, best
 
     def with_words(self, words: Words, backbone_path: Path | None = None) -> "Nouns":

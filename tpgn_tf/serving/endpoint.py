@@ -5,7 +5,6 @@ import ipaddress
 import re
 import urllib.parse
 from collections.abc import Collection
-from typing import TYPE_CHECKING
 
 import flask
 from flask import request
@@ -16,9 +15,7 @@ from tpgn_tf.serving import page, predict_json
 from tpgn_tf.serving.batcher import Batcher
 from tpgn_tf.serving.contract import LOADING, WEIGHTS_HEADER, ServingError
 from tpgn_tf.serving.request_body import Bodies
-
-if TYPE_CHECKING:
-    from tpgn_tf.serving.servable import Servable, Versions
+from tpgn_tf.serving.versions import Servable, Versions
 
 _ROUTE = re.compile(
     r"models/(?P<name>[^/:]+)(?:/versions/(?P<version>[0-9]+)|/labels/(?P<label>[^/:]+))?"
@@ -35,7 +32,7 @@ _HEADERS = {
 
 
 def create_app(
-    name: str, versions: "Versions", allowed_hosts: Collection[str] = (), any_host: bool = False
+    name: str, versions: Versions, allowed_hosts: Collection[str] = (), any_host: bool = False
 ) -> flask.Flask:
     """The app that answers once the model is loaded.
 
@@ -145,7 +142,7 @@ def _foreign(what: str) -> ServingError:
     )
 
 
-def _require_served(route: re.Match[str], name: str, servable: "Servable") -> None:
+def _require_served(route: re.Match[str], name: str, servable: Servable) -> None:
     asked, version = route["name"], route["version"]
     if version and len(version) > 18:
         raise ServingError(400, f"Failed to convert version: {version} to numeric.")

@@ -14,13 +14,12 @@ from tensorflow_serving.apis import prediction_log_pb2
 
 from tpgn_tf.decoding.decoder import Decoder
 from tpgn_tf.decoding.options import DecodingOptions
-from tpgn_tf.decoding.patterns import pattern_tags
-from tpgn_tf.errors import TpgnError, UsageError
+from tpgn_tf.errors import TpgnError
 from tpgn_tf.io import files
 from tpgn_tf.serving.contract import MAX_BATCH_SIZE
 from tpgn_tf.serving.signatures import Signature, Signatures
-from tpgn_tf.vision.backbone import open_backbones
-from tpgn_tf.vision.backbone_spec import EXTERNAL
+from tpgn_tf.serving.versions import version_numbers
+from tpgn_tf.vision.backbone import Backbone
 
 WARMUP_FILE = "assets.extra/tf_serving_warmup_requests"
 PATTERN_TAGS_FILE = "assets.extra/pattern_tags.json"
@@ -35,7 +34,7 @@ _GPU_ONLY = ("Cudnn", "Nccl")
 
 
 def write_version(
-    decoder: Decoder, options: DecodingOptions, export_dir: Path, backbone_path: Path | None = None
+    decoder: Decoder, options: DecodingOptions, backbone: Backbone | None, export_dir: Path
 ) -> Path:
     """Writes `export_dir/N`, with N one above the highest there, and returns it.
 
@@ -43,10 +42,6 @@ def write_version(
     is complete. A `batching.config` that is already there is left as its owner tuned it.
     """
     model = decoder.model
-    given = model.spec.backbone.name == EXTERNAL
-    if given and backbone_path:
-        raise UsageError("`backbone_path` cannot apply: this model takes features, and not photos.")
-    backbone = None if given else open_backbones(model.backbones, backbone_path)
     # `tpgn serve` turns this on where the processor gains by it. In TF Serving it stays off.
     archive, bfloat16 = keras.export.ExportArchive(), tf.Variable(False, False, name="bfloat16")
     archive.add_variable_collection("bfloat16", [bfloat16])
@@ -63,7 +58,7 @@ def write_version(
             archive.write_out(str(partial), verbose=False)
             _require_cpu_ops(partial)
             _write_warmup(partial / WARMUP_FILE, signatures)
-            files.write_json(partial / PATTERN_TAGS_FILE, pattern_tags(model))
+            files.write_json(partial / PATTERN_TAGS_FILE, decoder.pattern_tags)
             if not (export_dir / BATCHING_FILE).exists():
                 files.write_text(export_dir / BATCHING_FILE, _BATCHING)
             for path in filter(Path.is_file, partial.rglob("*")):
@@ -73,11 +68,6 @@ def write_version(
             return partial.rename(export_dir / str(number))
         finally:
             shutil.rmtree(partial, ignore_errors=True)
-
-
-def version_numbers(export_dir: Path) -> dict[int, Path]:
-    paths = export_dir.iterdir() if export_dir.is_dir() else ()
-    return {int(path.name): path for path in paths if path.name.isdecimal()}
 
 
 def operations(version: Path) -> set[str]:

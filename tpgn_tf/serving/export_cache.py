@@ -1,4 +1,4 @@
-"""Finds or makes the export that `tpgn serve` is asked for."""
+"""Exports the model or the run that `tpgn serve` is asked for."""
 
 import contextlib
 import hashlib
@@ -13,26 +13,14 @@ import keras
 import tensorflow as tf
 
 from tpgn_tf import layers
-from tpgn_tf.errors import UsageError
 from tpgn_tf.io import progress
 from tpgn_tf.models import storage
 from tpgn_tf.naming import nouns
-from tpgn_tf.serving.export import version_numbers
+from tpgn_tf.serving.versions import version_numbers
 
 _KEPT_EXPORTS = 4
 
 Export = Callable[[Path], Path]  # Writes a version into a folder, and returns the version.
-
-
-def given_export(models: Sequence[str]) -> tuple[str, Path] | None:
-    """The name and the folder of an export, if that is what `models` names."""
-    folders = [path for path in map(Path, models) if _is_version(path) or version_numbers(path)]
-    if not folders:
-        return None
-    if len(models) > 1:
-        raise UsageError(f"{folders[0]} is an export, so it joins no ensemble. Give it alone.")
-    whole = folders[0].resolve()
-    return (whole.parent if whole.name.isdecimal() and _is_version(whole) else whole).name, whole
 
 
 @contextlib.contextmanager
@@ -62,10 +50,6 @@ def temporary(export: Export) -> Iterator[Path]:
     with tempfile.TemporaryDirectory() as folder:
         progress.say("Exporting the model. With `import`, that is done at every start.")
         yield export(Path(folder))
-
-
-def _is_version(folder: Path) -> bool:
-    return (folder / "saved_model.pb").exists()
 
 
 def _digest(models: Sequence[str], inputs: Sequence[object]) -> str:

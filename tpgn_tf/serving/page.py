@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import flask
 from flask import request
@@ -13,10 +13,8 @@ from tpgn_tf.serving import client, predict_json
 from tpgn_tf.serving.batcher import Batcher
 from tpgn_tf.serving.contract import MAX_BODY_BYTES, STEERING, ServingError
 from tpgn_tf.serving.request_body import Bodies
+from tpgn_tf.serving.versions import Versions
 from tpgn_tf.vision.photo_reader import read_photo, thumbnail_url
-
-if TYPE_CHECKING:
-    from tpgn_tf.serving.servable import Versions
 
 _PATTERNS = {
     "Just the thing": "DET ADJ NOUN",
@@ -28,7 +26,7 @@ _PATTERNS = {
 _PHOTOS_AT_ONCE = 2  # A small file can grow into a large PNG, which its body's room does not cover.
 
 
-def routes(name: str, versions: "Versions", batcher: Batcher, bodies: Bodies) -> flask.Blueprint:
+def routes(name: str, versions: Versions, batcher: Batcher, bodies: Bodies) -> flask.Blueprint:
     page, turn = flask.Blueprint("page", __name__), threading.Semaphore(_PHOTOS_AT_ONCE)
 
     @page.get("/")

@@ -7,21 +7,17 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from tpgn_tf.decoding.decoder import Decoder, Written
+from tpgn_tf.decoding.captions import NEVER, Written
+from tpgn_tf.decoding.decoder import Decoder
 from tpgn_tf.decoding.options import DecodingOptions
-from tpgn_tf.decoding.search import NEVER
 from tpgn_tf.models.tpgn.model import TPGN
 from tpgn_tf.models.word_captioner import WordCaptioner
 from tpgn_tf.serving import teacher_forcing, text
-from tpgn_tf.serving.contract import STEERING
+from tpgn_tf.serving.contract import LIKELIEST_WORDS, NO_CAPTION, NOT_FINITE, STEERING, TAGS
 from tpgn_tf.serving.photo_decoding import decode_batch
 from tpgn_tf.serving.steering import Steering
 from tpgn_tf.text.vocabulary import END, PAD, UNKNOWN
 from tpgn_tf.vision.backbone import Backbone
-
-NOT_FINITE = "the features are not all finite numbers"
-NO_CAPTION = "no caption meets all that was asked; ask for less"
-_LIKELIEST_WORDS, _TAGS = 4, 5
 
 Outputs = dict[str, tf.Tensor]
 
@@ -144,7 +140,7 @@ class Signatures:
         """Among the likeliest words in a word's place, "" is the end token."""
         outputs = self._outputs(written, errors, whole_beam=True)
         if nouns := self._decoder.nouns:
-            places, scores = nouns.tags(features, _TAGS)
+            places, scores = nouns.tags(features, TAGS)
             outputs |= {"tags": tf.gather(nouns.names, places), "tag_scores": scores}
         if not isinstance(self._model, WordCaptioner):
             return outputs
@@ -152,7 +148,7 @@ class Signatures:
         probabilities = text.where(words != PAD, tf.exp(self._steps(written).log_probs))
         ids = tf.range(probabilities.shape[-1])
         allowed = tf.where((ids > UNKNOWN) | (ids == END), probabilities, -1.0)
-        best, likeliest = tf.math.top_k(allowed, _LIKELIEST_WORDS)
+        best, likeliest = tf.math.top_k(allowed, LIKELIEST_WORDS)
         # An open noun has its stand-in's probability, and takes its place.
         likeliest = tf.where(likeliest == own[:, :, None], words[:, :, None], likeliest)
         return outputs | {

@@ -11,14 +11,14 @@ import numpy as np
 import tensorflow as tf
 
 from tpgn_tf.decoding import patterns
-from tpgn_tf.decoding.decoder import Decoder, Written
+from tpgn_tf.decoding.captions import Written
+from tpgn_tf.decoding.decoder import Decoder
 from tpgn_tf.decoding.options import MAX_REQUIRED, DecodingOptions
 from tpgn_tf.decoding.processors import Ban, Require, lengths
 from tpgn_tf.serving import text
+from tpgn_tf.serving.contract import MAX_BANNED
 from tpgn_tf.text import tagger
 from tpgn_tf.text.vocabulary import UNKNOWN
-
-MAX_BANNED = 32
 
 
 class Steering:
@@ -27,7 +27,7 @@ class Steering:
     def __init__(self, decoder: Decoder, options: DecodingOptions, words: text.Words) -> None:
         self._decoder, self._options, self._words = decoder, options, words
         self._model, self._vocabulary = decoder.model, decoder.model.spec.vocabulary
-        self._tags = patterns.pattern_tags(decoder.model)
+        self._tags = decoder.pattern_tags
         self._names_things = bool(decoder.nouns and options.naming)
 
     def write(
@@ -75,7 +75,7 @@ class Steering:
         )
 
     def _tags_of(self, words: Any) -> tf.Tensor:
-        """As `patterns.from_options` tags them, but that a word in no dictionary is a noun."""
+        """As `read_pattern` tags them, but that a word in no dictionary is a noun."""
         roles = self._model.roles
         if roles and not roles.classes.are_tags:
             ids = text.indices(["", *self._vocabulary.words], words, -1)

@@ -10,11 +10,10 @@ from tpgn_tf.decoding.decoder import Decoder
 from tpgn_tf.grammar.rules import EOP
 from tpgn_tf.grammar.tree import escape
 from tpgn_tf.models.rrnn import tree_stack
+from tpgn_tf.serving.contract import MAX_TEXT_BYTES
 from tpgn_tf.text import tokenizer
 from tpgn_tf.text.tokenizer import DETOKENIZING_RULES, FULL_STOPS, UNSPACED
 from tpgn_tf.text.vocabulary import PAD, UNKNOWN
-
-MAX_TEXT_BYTES = 2000
 
 # The rules of `tokenizer.tokenize`, in RE2's syntax, which cannot look ahead or behind.
 _CLITIC = "(?:s|re|ve|ll|d|m)"

@@ -10,7 +10,6 @@ import numpy as np
 from tpgn_tf.io import progress
 from tpgn_tf.text import tagger
 from tpgn_tf.text.vocabulary import END, SPECIAL_TOKENS, Vocabulary
-from tpgn_tf.word_vectors.context_vectors import context_vectors
 
 END_CLASS = "END"
 NO_CLASS = -1  # Of the tokens that are never generated.
@@ -61,6 +60,8 @@ def classify(
         if inherited and inherited.are_tags:
             classes[: len(inherited.of_word) - first] = inherited.of_word[first:]
     else:
+        from tpgn_tf.word_vectors.context_vectors import context_vectors  # It needs SciPy.
+
         contexts = context_vectors(sentences, len(vocabulary), _CONTEXT_WIDTH)
         vectors = np.hstack(contexts)[first:]
         vectors /= np.linalg.norm(vectors, axis=1, keepdims=True) + 1e-12

@@ -1,13 +1,11 @@
 """R-RNN: Eq. 4-9 of Song and Chen, "The Syntactic Mechanism Behind Image Captioning"."""
 
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import keras
 import tensorflow as tf
 
 from tpgn_tf.grammar import rules
-from tpgn_tf.grammar.tree import Tree
 from tpgn_tf.layers import GrammarMemory
 from tpgn_tf.models.base import FORBIDDEN, Captioner, Prediction, built, dropout, log_shares
 from tpgn_tf.models.examples import Examples
@@ -163,9 +161,3 @@ class RRNN(TreeModel, Captioner):
         )
         word_state = tf.where(is_word[:, None], word_state, state.word_state)
         return state._replace(stack=stack, word_state=word_state), stack.size == 0
-
-    def tree(self, actions: Sequence[int]) -> Tree:
-        tokens = self.spec.vocabulary.tokens
-        return self.grammar.derive(
-            tokens[a] if a < len(tokens) else a - len(tokens) for a in actions
-        )

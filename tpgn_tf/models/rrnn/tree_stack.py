@@ -13,9 +13,7 @@ import tensorflow as tf
 from tpgn_tf.errors import TpgnError
 from tpgn_tf.grammar.rules import IMPOSSIBLE, Grammar
 from tpgn_tf.grammar.tree import ROOT
-from tpgn_tf.models.config import MAX_LENGTH
-
-MAX_DEPTH = 16  # Levels, from ROOT to a part of speech.
+from tpgn_tf.models.config import MAX_DEPTH, MAX_LENGTH
 
 
 class Stack(NamedTuple):

@@ -21,7 +21,7 @@ from tpgn_tf.layers import (
     UnbindingLSTMCell,
 )
 from tpgn_tf.layers.tpgn_cell import TPGNState
-from tpgn_tf.models.base import built
+from tpgn_tf.models.base import FOR_LITERT, built
 from tpgn_tf.models.recurrence import drop_padding, scan, shift_right
 from tpgn_tf.models.role_captioner import RoleCaptioner
 from tpgn_tf.models.spec import ModelSpec
@@ -91,7 +91,7 @@ class TPGN(RoleCaptioner):
     def step_logits(self, output: Any) -> tf.Tensor:
         """Without oneDNN, a few rows times a transposed table are far quicker one by one."""
         layer = self.readout
-        if runtime.uses_onednn():
+        if runtime.uses_onednn() or FOR_LITERT.get():
             return layer.call(output)
         return tf.cond(
             tf.shape(output)[0] <= _FEW_ROWS,
