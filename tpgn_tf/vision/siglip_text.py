@@ -12,7 +12,7 @@ import tensorflow as tf
 
 from tpgn_tf.errors import TpgnError
 from tpgn_tf.vision import catalogue
-from tpgn_tf.vision.siglip import WIDTH, Tower
+from tpgn_tf.vision.siglip import Columns, Tower
 
 WEIGHTS = dataclasses.replace(
     catalogue.SIGLIP_WEIGHTS,
@@ -40,9 +40,10 @@ class TextTower(Tower):
         self._compiled = tf.function(self.call, [ids], autograph=False)
 
     def call(self, ids: Any) -> Any:
-        x = self.encode(tf.gather(self.read("embeddings.token_embedding.weight"), ids), tf.float32)
-        last = tf.reshape(x, [-1, _LENGTH, WIDTH])[:, -1]
-        return self.dense(self.norm(last, "final_layer_norm", tf.float32), "head")
+        layout = Columns(tf.float32)
+        x = self.encode(tf.gather(self.read("embeddings.token_embedding.weight"), ids), layout)
+        last = self.norm(x[:, _LENGTH - 1 :: _LENGTH], "final_layer_norm", layout)
+        return layout.lay(self.dense(last, "head", layout))
 
     def vectors(self, texts: Sequence[str]) -> np.ndarray:
         """Each text's vector, at unit length: [texts, 768]."""
