@@ -1,12 +1,14 @@
-"""Starts TensorFlow with this project's defaults, and without its banner."""
+"""Starts TensorFlow with this project's defaults, and tells what the processor offers."""
 
 import contextlib
 import functools
+import math
 import os
 import shutil
 import sys
 import threading
 from collections.abc import Iterator
+from pathlib import Path
 
 from tpgn_tf.errors import TpgnError, UsageError
 from tpgn_tf.io import progress
@@ -14,6 +16,7 @@ from tpgn_tf.io import progress
 BFLOAT16 = "auto_mixed_precision_onednn_bfloat16"
 PRECISIONS = ("auto", "float32")
 PRECISION_HELP = "auto runs SigLIP in bfloat16 on a processor that has it; float32 never does."
+_CPU_QUOTA = Path("/sys/fs/cgroup/cpu.max")
 _STDERR_LOCK = threading.RLock()
 
 names_the_device = False  # A binary sets this.
@@ -42,9 +45,14 @@ def start_tensorflow(long_job: bool = False) -> None:
     wants_logs = os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") != "3"
 
     with contextlib.nullcontext() if wants_logs else hidden_stderr():
-        import keras  # noqa: F401
-        import tensorflow as tf
-
+        try:
+            import keras  # noqa: F401
+            import tensorflow as tf
+        except ModuleNotFoundError as error:
+            raise TpgnError(
+                f"This needs TensorFlow, and {error.name} is not installed. Install the whole of "
+                "tpgn-tf, or use a LiteRT export as the model."
+            ) from None
         tf.config.list_physical_devices()
     if not wants_logs:
         tf.get_logger().setLevel("ERROR")
@@ -63,6 +71,15 @@ def hidden_stderr() -> Iterator[None]:
         finally:
             sys.stderr.flush()
             os.dup2(stderr.fileno(), 2)
+
+
+def usable_cores() -> int:
+    """Those that this process may run on, within its container's quota."""
+    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    with contextlib.suppress(OSError, ValueError):  # There is no such file, or the quota is "max".
+        quota, period = map(int, _CPU_QUOTA.read_text(encoding="ascii").split())
+        cores = min(cores, math.ceil(quota / period))
+    return cores
 
 
 def uses_bfloat16(precision: str) -> bool:

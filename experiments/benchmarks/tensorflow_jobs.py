@@ -36,7 +36,6 @@ from tpgn_tf.training.config import TrainConfig
 from tpgn_tf.training.step import TrainStep
 from tpgn_tf.vision import catalogue
 from tpgn_tf.vision.backbone import Backbone
-from tpgn_tf.vision.extraction import extract
 from tpgn_tf.word_vectors.record import WordVectors
 from tpgn_tf.word_vectors.tables import FITTED_WIDTH
 
@@ -128,7 +127,7 @@ def backbone(name: str, repeats: int) -> dict[str, Spread]:
 
     def features(bfloat16: bool) -> Spread:
         network = Backbone(spec, None, bfloat16)
-        return rate(Job(lambda: list(extract(network, photos)), len(photos)), repeats)
+        return rate(Job(lambda: list(network.extract(photos)), len(photos)), repeats)
 
     results = {name: features(bfloat16)}
     if name == "siglip":

@@ -14,7 +14,6 @@ from tpgn_tf import TpgnError, runtime
 from tpgn_tf.vision import catalogue, hub
 from tpgn_tf.vision.backbone import Backbone
 from tpgn_tf.vision.backbone_spec import BackboneSpec
-from tpgn_tf.vision.extraction import extract
 from tpgn_tf.vision.siglip_text import TextTower
 from tpgn_tf.vision.vgg16 import VGG16
 
@@ -35,15 +34,18 @@ def cosines(a, b):
 def test_features_equal_those_of_the_published_weights_in_pytorch(name, real_data):
     reference = np.load(real_data / "backbone_reference.npz")
     photos = [real_data / "flickr8k" / "images" / photo for photo in reference["names"]]
-    features = np.array(list(extract(Backbone(catalogue.resolve(name)), photos)))
+    features = np.array(list(Backbone(catalogue.resolve(name)).extract(photos)))
     assert cosines(features, reference[name]).min() >= 0.999
 
 
-def test_a_local_saved_model_gets_pixels_in_0_to_1_and_a_bad_photo_keeps_its_place(tmp_path):
+def test_a_local_saved_model_gets_pixels_in_0_to_1_and_a_bad_photo_keeps_its_place(
+    tmp_path, monkeypatch
+):
     backbone = Backbone(catalogue.resolve(str(photo_model.save_backbone(tmp_path)), 16))
     red, blue = (Image.new("RGB", (30, 50), colour) for colour in ("red", "blue"))
     for batch_size in (2, 16):
-        first, broken, last = extract(backbone, [red, b"<html>", blue], batch_size)
+        monkeypatch.setattr("tpgn_tf.vision.backbone.BATCH_SIZE", batch_size)
+        first, broken, last = backbone.extract([red, b"<html>", blue])
         assert_allclose([first, last], [[1, 0, 0] * 4, [0, 0, 1] * 4], atol=1e-5)
         assert isinstance(broken, TpgnError)
 
@@ -52,7 +54,7 @@ def test_a_copy_of_a_hub_model_is_recorded_by_its_digest_and_no_other_is_accepte
     copy, other = (photo_model.save_backbone(tmp_path / str(size), size) for size in (224, 32))
     spec = catalogue.resolve("resnet152", local_copy=copy)
     assert spec != catalogue.resolve("resnet152")
-    [features] = extract(Backbone(spec, copy), [Image.new("RGB", (9, 9), "white")])
+    [features] = Backbone(spec, copy).extract([Image.new("RGB", (9, 9), "white")])
     assert_allclose(features, np.ones(12), atol=1e-4)
     with pytest.raises(TpgnError, match="not the SavedModel that made"):
         Backbone(spec, other)
@@ -61,7 +63,7 @@ def test_a_copy_of_a_hub_model_is_recorded_by_its_digest_and_no_other_is_accepte
 def test_a_saved_model_of_another_size_or_content_is_named(tmp_path):
     first, other = (photo_model.save_backbone(tmp_path / str(size), size) for size in (16, 32))
     with pytest.raises(TpgnError, match="`image_size`"):
-        list(extract(Backbone(catalogue.resolve(str(first))), [Image.new("RGB", (9, 9))]))
+        list(Backbone(catalogue.resolve(str(first))).extract([Image.new("RGB", (9, 9))]))
     with pytest.raises(TpgnError, match="not the SavedModel that made"):
         Backbone(catalogue.resolve(str(first), 16), other)
     with pytest.raises(TpgnError, match="siglip, resnet50"):
@@ -71,7 +73,7 @@ def test_a_saved_model_of_another_size_or_content_is_named(tmp_path):
 def test_vgg_and_the_text_tower_give_what_pytorch_gives(real_data):
     name = np.load(real_data / "backbone_reference.npz")["names"][0]
     vgg = Backbone(catalogue.resolve("vgg16"))
-    [fc7] = extract(vgg, [real_data / "flickr8k" / "images" / name])
+    [fc7] = vgg.extract([real_data / "flickr8k" / "images" / name])
     assert_allclose(fc7[[319, 3441, 816, 3671, 733]], [4.955, 4.566, 4.263, 4.095, 4.026], 1e-3)
     vectors = TextTower().vectors(
         [f"A photo of a {n}." for n in ("dog", "t-shirt", "crème brûlée")]
@@ -127,7 +129,7 @@ def test_what_is_stored_with_keras_vgg_keeps_its_weights_and_preprocessing(monke
     mean = np.array([123.68, 116.779, 103.939]) / 255
     stored = BackboneSpec("vgg16", "imagenet", 224, tuple(mean), (1 / 255,) * 3)
     assert stored != catalogue.resolve("vgg16")
-    [features] = extract(Backbone(stored), [Image.fromarray(pixels.copy())])
+    [features] = Backbone(stored).extract([Image.fromarray(pixels.copy())])
     want = made[0](keras.applications.vgg16.preprocess_input(pixels[None].astype(np.float32)))
     assert_allclose(features, want[0], atol=0.05)
 
@@ -149,7 +151,7 @@ def test_a_registered_backbone_takes_only_a_copy_with_its_own_tensors(tmp_path, 
         return keras.Sequential([scaled, keras.layers.GlobalAveragePooling2D()])
 
     save_file({"scale": scale}, tmp_path / "model.safetensors")
-    [features] = extract(Backbone(catalogue.resolve("mine"), tmp_path), [RED])
+    [features] = Backbone(catalogue.resolve("mine"), tmp_path).extract([RED])
     assert_allclose(features, [2, 0, 0], atol=1e-5)
     save_file({"scale": scale + 1}, tmp_path / "model.safetensors")
     for name in ("mine", "siglip", "resnet50"):
@@ -168,7 +170,7 @@ def test_a_backbone_must_be_registered_as_it_was_when_its_features_were_made(
     with pytest.raises(TpgnError, match="`backbone_path` cannot apply"):
         Backbone(catalogue.resolve("mine"), tmp_path)
     with pytest.raises(TpgnError, match=r"\[batch, width\]"):
-        list(extract(Backbone(catalogue.resolve("mine")), [RED]))
+        list(Backbone(catalogue.resolve("mine")).extract([RED]))
     with pytest.raises(TpgnError, match="cannot be called 'siglip'"):
         catalogue.register_backbone("siglip", "1")
     with pytest.raises(TpgnError, match="whole commit"):
@@ -180,7 +182,7 @@ def test_siglip_in_bfloat16_keeps_its_features(real_data):
         pytest.skip("This processor has no bfloat16.")
     reference = np.load(real_data / "backbone_reference.npz")
     photos = [real_data / "flickr8k" / "images" / photo for photo in reference["names"][:3]]
-    features = np.array(list(extract(Backbone(catalogue.resolve("siglip"), None, True), photos)))
+    features = np.array(list(Backbone(catalogue.resolve("siglip"), None, True).extract(photos)))
     assert features.dtype == np.float32
     assert 0.999 <= cosines(features, reference["siglip"][:3]).min() < 0.999999
 

@@ -1,18 +1,24 @@
 """A photo's way to its feature vector, the same in `prepare`, `caption` and an export."""
 
+import itertools
 import pkgutil
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 import keras
+import numpy as np
 import tensorflow as tf
 
 from tpgn_tf.errors import TpgnError, UsageError
-from tpgn_tf.vision import catalogue, vgg16
+from tpgn_tf.vision import catalogue, extraction, vgg16
 from tpgn_tf.vision.backbone_spec import BackboneSpec
 from tpgn_tf.vision.hub import HubBackbone
+from tpgn_tf.vision.photo_reader import PhotoSource, read_photo
 from tpgn_tf.vision.siglip import SigLIP
+
+BATCH_SIZE = 16
 
 
 class Backbone:
@@ -22,57 +28,72 @@ class Backbone:
       spec: Which network.
       local_copy: Its weights on disk, in place of a download.
       bfloat16: Hold and use the weights in that precision, if it `supports_bfloat16`.
+      others: More networks of the same input size, whose features stand beside the first's.
     """
 
     def __init__(
-        self, spec: BackboneSpec, local_copy: Path | None = None, bfloat16: bool = False
+        self,
+        spec: BackboneSpec,
+        local_copy: Path | None = None,
+        bfloat16: bool = False,
+        others: Sequence[BackboneSpec] = (),
     ) -> None:
-        self.spec, self._bfloat16 = spec, bfloat16
-        self.network = _network(spec, local_copy, bfloat16)
-        if not self.network.built:
-            self.network(tf.zeros([1, spec.size, spec.size, 3]))
-        self.supports_bfloat16 = isinstance(self.network, SigLIP)
-        self.networks = [self.network]
+        self.spec, self.specs, self._bfloat16 = spec, [spec, *others], bfloat16
+        self.networks = [_network(each, local_copy, bfloat16) for each in self.specs]
+        for network in self.networks:
+            if not network.built:
+                network(tf.zeros([1, spec.size, spec.size, 3]))
+        self.supports_bfloat16 = any(isinstance(network, SigLIP) for network in self.networks)
         shape = tf.TensorSpec([None, spec.size, spec.size, 3])
-        self.compiled = tf.function(self.features, input_signature=[shape], autograph=False)
+        self._compiled = tf.function(self.features, input_signature=[shape], autograph=False)
+
+    def extract(self, photos: Iterable[PhotoSource]) -> Iterator[np.ndarray | TpgnError]:
+        """Yields each photo's features, or the reason it could not be read, in order."""
+
+        def read(photo: PhotoSource) -> tf.Tensor:
+            return self.resize(np.asarray(read_photo(photo)))
+
+        run = self.features  # Tracing a graph takes longer than one batch takes without it.
+        with ThreadPoolExecutor(extraction.READERS) as pool:
+            resized = extraction.work_ahead(pool, read, photos, BATCH_SIZE)
+            while batch := list(itertools.islice(resized, BATCH_SIZE)):
+                run = self._compiled if len(batch) == BATCH_SIZE else run
+                good = [item for item in batch if not isinstance(item, TpgnError)]
+                vectors = iter(run(tf.stack(good)).numpy() if good else ())
+                yield from (
+                    item if isinstance(item, TpgnError) else next(vectors) for item in batch
+                )
 
     def resize(self, pixels: Any) -> tf.Tensor:
         """Squashes one photo [height, width, 3] to the network's size, as floats in [0, 255]."""
         return tf.image.resize(pixels, [self.spec.size] * 2, antialias=True)
 
-    def features(self, resized: Any, bfloat16: bool = False) -> tf.Tensor:
-        """Maps resized photos [batch, size, size, 3] to features [batch, width], in float32."""
-        pixels = (resized / 255 - self.spec.mean) / self.spec.std
-        if (bfloat16 or self._bfloat16) and isinstance(self.network, SigLIP):
-            pixels = tf.cast(pixels, tf.bfloat16)
-        features = self.network.call(pixels)
-        if not tf.is_tensor(features) or len(features.shape) != 2:
-            raise TpgnError(f"The backbone {self.spec.name} must give features [batch, width].")
-        return tf.cast(features, tf.float32)
+    def features(
+        self, resized: Any, bfloat16: bool = False, networks: Sequence[Any] = ()
+    ) -> tf.Tensor:
+        """Maps resized photos [batch, size, size, 3] to features [batch, width], in float32.
 
-
-class JointBackbone(Backbone):
-    """Several backbones of one input size, whose features stand side by side."""
-
-    def __init__(self, specs: Sequence[BackboneSpec], bfloat16: bool) -> None:
-        super().__init__(specs[0], None, bfloat16)
-        self._others = [Backbone(spec, None, bfloat16) for spec in specs[1:]]
-        self.supports_bfloat16 |= any(other.supports_bfloat16 for other in self._others)
-        self.networks += [other.network for other in self._others]
-
-    def features(self, resized: Any, bfloat16: bool = False) -> tf.Tensor:
-        others = [other.features(resized, bfloat16) for other in self._others]
-        return tf.concat([super().features(resized, bfloat16), *others], 1)
+        Args:
+          networks: To call in place of its own.
+        """
+        parts = []
+        for spec, network in zip(self.specs, networks or self.networks, strict=True):
+            pixels = (resized / 255 - spec.mean) / spec.std
+            if (bfloat16 or self._bfloat16) and isinstance(network, SigLIP):
+                pixels = tf.cast(pixels, tf.bfloat16)
+            features = network.call(pixels)
+            if not tf.is_tensor(features) or len(features.shape) != 2:
+                raise TpgnError(f"The backbone {spec.name} must give features [batch, width].")
+            parts.append(tf.cast(features, tf.float32))
+        return tf.concat(parts, 1)
 
 
 def open_backbones(
     specs: Sequence[BackboneSpec], local_copy: Path | None = None, bfloat16: bool = False
 ) -> Backbone:
-    if len(specs) == 1:
-        return Backbone(specs[0], local_copy, bfloat16)
-    if local_copy:
+    if local_copy and len(specs) > 1:
         raise TpgnError("`backbone_path` is for one backbone, and these models have several.")
-    return JointBackbone(specs, bfloat16)
+    return Backbone(specs[0], local_copy, bfloat16, specs[1:])
 
 
 def _network(spec: BackboneSpec, local_copy: Path | None, bfloat16: bool) -> keras.layers.Layer:

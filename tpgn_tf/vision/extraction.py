@@ -1,45 +1,43 @@
-"""Runs a backbone over photos, reading the next ones meanwhile."""
+"""Works on the next photos in other threads, while the caller deals with the last."""
 
 import collections
-import concurrent.futures
-import itertools
-import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Executor, Future
+from typing import Any, TypeVar
 
-import numpy as np
-import tensorflow as tf
-
+from tpgn_tf import runtime
 from tpgn_tf.errors import TpgnError
-from tpgn_tf.vision import photo_reader
-from tpgn_tf.vision.backbone import Backbone
+from tpgn_tf.vision.photo_reader import PhotoSource
+
+Result = TypeVar("Result")
 
 # Each reader holds one photo at full size, so their number bounds the memory.
-_READERS = min(4, os.cpu_count() or 1)
+READERS = min(4, runtime.usable_cores())
 
 
-def extract(
-    backbone: Backbone, sources: Iterable[photo_reader.PhotoSource], batch_size: int = 16
-) -> Iterator[np.ndarray | TpgnError]:
-    """Yields each photo's features, or the reason it could not be read, in order."""
+def work_ahead(
+    pool: Executor, work: Callable[[PhotoSource], Result], photos: Iterable[PhotoSource], ahead: int
+) -> Iterator[Result | TpgnError]:
+    """Yields each photo's result, or the `TpgnError` that it raised, in order."""
 
-    def read(source: photo_reader.PhotoSource) -> tf.Tensor | TpgnError:
+    def attempt(photo: PhotoSource) -> Result | TpgnError:
         try:
-            return backbone.resize(np.asarray(photo_reader.read_photo(source)))
+            return work(photo)
         except TpgnError as error:
             return error
 
-    remaining = iter(sources)
-    with concurrent.futures.ThreadPoolExecutor(_READERS) as pool:
-
-        def read_ahead() -> list[concurrent.futures.Future[tf.Tensor | TpgnError]]:
-            return [pool.submit(read, source) for source in itertools.islice(remaining, batch_size)]
-
-        pending = read_ahead()
-        # Tracing a graph takes longer than one batch takes without it.
-        run = backbone.compiled if len(pending) == batch_size else backbone.features
+    pending: collections.deque[Future[Result | TpgnError]] = collections.deque()
+    try:
+        for photo in photos:
+            pending.append(pool.submit(attempt, photo))
+            if len(pending) > ahead:
+                yield pending.popleft().result()
         while pending:
-            batch, pending = [future.result() for future in pending], read_ahead()
-            good = [item for item in batch if not isinstance(item, TpgnError)]
-            vectors = collections.deque(run(tf.stack(good)).numpy() if good else ())
-            for item in batch:
-                yield item if isinstance(item, TpgnError) else vectors.popleft()
+            yield pending.popleft().result()
+    finally:
+        for future in pending:
+            future.cancel()
+
+
+def extract(backbone: Any, photos: Iterable[PhotoSource], _: int = 0) -> Iterator[Any]:
+    return backbone.extract(photos)

@@ -2,38 +2,62 @@
 
 import threading
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter
 from PIL import Image
 
+from tpgn_tf import runtime
 from tpgn_tf.errors import TpgnError
+from tpgn_tf.vision import extraction
 from tpgn_tf.vision.photo_reader import PhotoSource, read_photo
 
-WEIGHTS = ("int8", "float16")
+_MAX_THREADS = 8
+_PHOTOS_AHEAD = 16
 
 
 class LiteRTBackbone:
-    """Runs what `convert_backbone` made. Several threads may use it at once."""
+    """Runs what `convert_backbone` made. Several threads may use it at once.
+
+    There is one interpreter, on all the cores, since each would hold its own copy of the weights.
+
+    Attributes:
+      size: The side of the square to which photos are squashed.
+      width: The number of features.
+    """
 
     def __init__(self, path: Path) -> None:
+        threads = min(runtime.usable_cores(), _MAX_THREADS)
         try:
-            self._run = Interpreter(str(path), num_threads=1).get_signature_runner()
+            with runtime.hidden_stderr():
+                self._graph = Interpreter(str(path), num_threads=threads)
+                self._graph.allocate_tensors()
+            [pixels], [features] = self._graph.get_input_details(), self._graph.get_output_details()
+            (_, self.size, _, _), (_, self.width) = (
+                t["shape"].tolist() for t in (pixels, features)
+            )
         except (ValueError, RuntimeError) as error:
-            raise TpgnError(f"{path}: LiteRT cannot load it ({error}). Export again.") from None
-        self.size = int(self._run.get_input_details()["pixels"]["shape"][1])
-        self.width = int(self._run.get_output_details()["features"]["shape"][1])
+            raise TpgnError(
+                f"{path}: not a backbone that LiteRT can load ({error}). Export it again."
+            ) from None
+        self._input, self._output = pixels["index"], features["index"]
         self._lock = threading.Lock()
+        self._pool = ThreadPoolExecutor(extraction.READERS)
 
-    def extract(self, sources: Iterable[PhotoSource]) -> Iterator[np.ndarray | TpgnError]:
+    def extract(self, photos: Iterable[PhotoSource]) -> Iterator[np.ndarray | TpgnError]:
         """Yields each photo's features, or the reason it could not be read, in order."""
-        for source in sources:
-            try:
-                photo = read_photo(source).resize((self.size,) * 2, Image.Resampling.BILINEAR)
-            except TpgnError as error:
-                yield error
-                continue
-            with self._lock:
-                features = self._run(pixels=np.asarray(photo, np.float32)[None])["features"]
-            yield features[0]
+        return extraction.work_ahead(self._pool, self._features, photos, _PHOTOS_AHEAD)
+
+    def _features(self, photo: PhotoSource) -> np.ndarray:
+        pixels = self._squashed(photo)
+        with self._lock:
+            self._graph.set_tensor(self._input, pixels[None])
+            self._graph.invoke()
+            return self._graph.get_tensor(self._output)[0]
+
+    def _squashed(self, photo: PhotoSource) -> np.ndarray:
+        """Pillow's bilinear filter is antialiased, as `Backbone.resize` is."""
+        image = read_photo(photo, least_side=2 * self.size)
+        return np.asarray(image.resize((self.size,) * 2, Image.Resampling.BILINEAR), np.float32)

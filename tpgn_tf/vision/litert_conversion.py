@@ -11,13 +11,21 @@ import tensorflow as tf
 from tpgn_tf import runtime
 from tpgn_tf.errors import TpgnError
 from tpgn_tf.vision.backbone import Backbone
+from tpgn_tf.vision.siglip import SigLIP
+from tpgn_tf.vision.siglip_litert import LiteRTSigLIP
 
 
 def convert_backbone(backbone: Backbone, weights: str = "int8") -> bytes:
     """The graph maps `pixels`, [1, size, size, 3] in [0, 255], to `features`, [1, width]."""
+    networks = [
+        LiteRTSigLIP(network, merging=weights == "int8") if isinstance(network, SigLIP) else network
+        for network in backbone.networks
+    ]
     shape = tf.TensorSpec([1, backbone.spec.size, backbone.spec.size, 3], name="pixels")
     function = tf.function(
-        lambda pixels: {"features": backbone.features(pixels)}, [shape], autograph=False
+        lambda pixels: {"features": backbone.features(pixels, networks=networks)},
+        [shape],
+        autograph=False,
     )
     return convert(
         [function.get_concrete_function()], weights, f"The backbone {backbone.spec.name}"

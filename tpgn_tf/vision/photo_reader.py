@@ -56,8 +56,12 @@ def has_extension(name: str) -> bool:
     return name.lower().endswith(EXTENSIONS)
 
 
-def read_photo(source: PhotoSource) -> Image.Image:
+def read_photo(source: PhotoSource, least_side: int | None = None) -> Image.Image:
     """Reads a photo by its content, turns it upright, and lays any transparency over white.
+
+    Args:
+      least_side: Lets a JPEG be decoded at a half, a quarter or an eighth of its size, which is
+        quicker, so long as both sides keep this many pixels.
 
     Raises:
       TpgnError: With the photo's name and the cause.
@@ -65,10 +69,10 @@ def read_photo(source: PhotoSource) -> Image.Image:
     if isinstance(source, Image.Image):
         return _to_rgb(source, "the photo")
     if isinstance(source, bytes):
-        return _read(io.BytesIO(source), "the photo")
+        return _read(io.BytesIO(source), "the photo", least_side)
     try:
         with open(source, "rb") as file:
-            return _read(file, os.fspath(source))
+            return _read(file, os.fspath(source), least_side)
     except OSError as error:
         raise TpgnError(f"{os.fspath(source)}: {error.strerror}. Check the path.") from None
 
@@ -134,12 +138,14 @@ def _is_photo(path: Path) -> bool:
     return True
 
 
-def _read(file: IO[bytes], name: str) -> Image.Image:
+def _read(file: IO[bytes], name: str, least_side: int | None) -> Image.Image:
     image = _open(file, name)
     if image.format in ("JPEG", "MPO") and file.seekable() and _ends_in_zeros(file):
         raise _damaged(name, "its picture ends in zeros")
     if FULL_SIZE_PIXELS < image.width * image.height <= MAX_PIXELS:
         image.draft(None, (image.width // _REDUCTION, image.height // _REDUCTION))
+    elif least_side and image.width * image.height <= FULL_SIZE_PIXELS:
+        image.draft(None, (least_side, least_side))
     return _to_rgb(image, name)
 
 
