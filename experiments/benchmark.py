@@ -6,6 +6,7 @@ import sys
 BENCHMARKS = {
     "models": "Training, beam search and the backbones, beside their peers (the default)",
     "cold_start": "Captioning one photo in a new process",
+    "litert": "A model's LiteRT exports beside TensorFlow: speed, memory and captions",
     "coco_size": "Preparing and training on as much data as COCO has",
     "serving": "The speed and memory of `tpgn serve`",
     "captcha_load": "The CAPTCHA's server under load",

@@ -4,14 +4,13 @@ tpgn benchmark cold_start [--model=M] PHOTO
 """
 
 import functools
-import subprocess
 import sys
 
-from tpgn_tf.errors import TpgnError
 from tpgn_tf.experiments import command, flags
 from tpgn_tf.experiments.benchmarks import timing
+from tpgn_tf.saved_models import DEFAULT_MODEL
 
-_MODEL = flags.model()
+_MODEL = flags.DEFINE_string("model", DEFAULT_MODEL, "A run folder, a bundled model or an export.")
 _REPEATS = flags.DEFINE_integer("repeats", 5, "Timed runs of each command.", 1, 100)
 
 
@@ -23,18 +22,9 @@ def main(photos: list[str]) -> None:
         "tpgn caption": [*command.TPGN, "caption", f"--model={_MODEL.value}", "--", *photos],
         "tpgn --help": [*command.TPGN, "--help"],
     }
-    runs = {name: functools.partial(_seconds, program) for name, program in programs.items()}
+    runs = {name: functools.partial(timing.run_seconds, each) for name, each in programs.items()}
     for name, spread in timing.alternate(runs, _REPEATS.value).items():
         print(f"{name:26}{spread} s")
-
-
-def _seconds(program: list[str]) -> float:
-    def run() -> None:
-        result = subprocess.run(program, capture_output=True, text=True, check=False)
-        if result.returncode:
-            raise TpgnError(result.stderr.strip().rpartition("\n")[2])
-
-    return timing.seconds(run)
 
 
 if __name__ == "__main__":

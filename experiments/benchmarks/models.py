@@ -16,7 +16,7 @@ from tpgn_tf import runtime
 from tpgn_tf.data.dataset import Dataset
 from tpgn_tf.errors import TpgnError
 from tpgn_tf.experiments import command, flags
-from tpgn_tf.experiments.benchmarks.timing import Spread, isolated, isolated_rates
+from tpgn_tf.experiments.benchmarks.timing import Spread, isolated, isolated_rates, pytorch_job
 from tpgn_tf.io import progress
 from tpgn_tf.vision import catalogue
 
@@ -97,30 +97,22 @@ def _beside_pytorch(
     """Ours are timed again, in turn with their peers."""
     jobs: dict[str, tuple[Any, ...]] = {
         "tpgn": (_tensorflow, "training", "tpgn", data_dir, d),
-        "pytorch_lstm": (_pytorch, "lstm", data_dir),
+        "pytorch_lstm": (pytorch_job, "lstm", data_dir),
     }
-    rates["train_captions_per_s"] |= isolated_rates("training beside PyTorch", jobs, turns)
+    rates["train_captions_per_s"] |= isolated_rates("training beside PyTorch", jobs, turns)[0]
     if "siglip" in rates["photos_per_s"]:
-        precisions, _ = isolated("PyTorch's precisions", _pytorch, "precisions")
+        precisions, _ = isolated("PyTorch's precisions", pytorch_job, "precisions")
         jobs = {"siglip_to_captions": (_tensorflow, "captioning")}
-        jobs |= {f"pytorch_siglip_{name}": (_pytorch, "siglip", name) for name in precisions}
-        rates["photos_per_s"] |= isolated_rates("SigLIP beside PyTorch", jobs, turns)
-
-
-# Functions go by name, so that each framework is imported only in the process that measures it.
+        jobs |= {f"pytorch_siglip_{name}": (pytorch_job, "siglip", name) for name in precisions}
+        rates["photos_per_s"] |= isolated_rates("SigLIP beside PyTorch", jobs, turns)[0]
 
 
 def _tensorflow(function: str, *arguments: Any) -> Any:
+    """As `pytorch_job`, for TensorFlow."""
     runtime.start_tensorflow(long_job=True)
     from tpgn_tf.experiments.benchmarks import tensorflow_jobs
 
     return getattr(tensorflow_jobs, function)(*arguments)
-
-
-def _pytorch(function: str, *arguments: Any) -> Any:
-    from tpgn_tf.experiments.benchmarks import pytorch_jobs
-
-    return getattr(pytorch_jobs, function)(*arguments)
 
 
 if __name__ == "__main__":

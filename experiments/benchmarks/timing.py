@@ -5,7 +5,9 @@ import contextlib
 import functools
 import io
 import multiprocessing
+import pkgutil
 import statistics
+import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -52,6 +54,17 @@ def seconds(work: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
+def run_seconds(program: Sequence[Any]) -> float:
+    """How long a new process takes. If it fails, its last line is raised."""
+
+    def run() -> None:
+        result = subprocess.run(program, capture_output=True, text=True, check=False)
+        if result.returncode:
+            raise TpgnError(result.stderr.strip().rpartition("\n")[2])
+
+    return seconds(run)
+
+
 def alternate(runs: Mapping[str, Callable[[], float]], repeats: int) -> dict[str, Spread]:
     """Repeats each run, after one to warm up. They take turns, since a machine's speed drifts."""
     rounds = [[run() for run in runs.values()] for _ in range(repeats + 1)][1:]
@@ -86,12 +99,21 @@ def isolated(title: str, function: Callable[..., Any], *arguments: Any) -> tuple
 
 def isolated_rates(
     title: str, jobs: Mapping[str, tuple[Any, ...]], repeats: int
-) -> dict[str, Spread]:
-    """Alternates jobs, each in its process. A job is given as a function and its arguments."""
+) -> tuple[dict[str, Spread], dict[str, float]]:
+    """Alternates jobs, each in its process, and gives their rates and their peak memory in MB.
+
+    A job is given as a function and its arguments.
+    """
     with _processes(title, len(jobs)) as calls:
         pairs = zip(jobs.items(), calls, strict=True)
         runs = {name: functools.partial(call, _per_second, *job) for (name, job), call in pairs}
-        return alternate(runs, repeats)
+        rates = alternate(runs, repeats)
+        return rates, {name: call(_peak_megabytes) for name, call in zip(jobs, calls, strict=True)}
+
+
+def pytorch_job(function: str, *arguments: Any) -> Any:
+    """Functions go by name, so that PyTorch is imported only in the process that measures it."""
+    return pkgutil.resolve_name(f"{__package__}.pytorch_jobs:{function}")(*arguments)
 
 
 @contextlib.contextmanager

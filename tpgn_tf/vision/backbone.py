@@ -18,7 +18,7 @@ from tpgn_tf.vision.hub import HubBackbone
 from tpgn_tf.vision.photo_reader import PhotoSource, read_photo
 from tpgn_tf.vision.siglip import SigLIP
 
-BATCH_SIZE = 16
+BATCH_SIZE = 8
 
 
 class Backbone:
