@@ -57,6 +57,16 @@ def test_the_features_are_tensorflows_and_a_bad_photo_keeps_its_place(
     assert (folder / "int8").stat().st_size < 0.7 * (folder / "float16").stat().st_size
 
 
+def test_a_small_convolution_is_not_rounded(tmp_path, monkeypatch):
+    layers = [keras.layers.Conv2D(16, 8), keras.layers.Flatten()]
+    monkeypatch.setattr(catalogue, "_ENTRIES", {})
+    catalogue.register_backbone("mine", "1", size=8)(lambda: keras.Sequential(layers))
+    backbone, photo = Backbone(catalogue.resolve("mine")), photo_model.picture(0, (8, 8))
+    (tmp_path / "graph").write_bytes(convert_backbone(backbone, "int8"))
+    [found] = LiteRTBackbone(tmp_path / "graph").extract([photo])
+    assert_allclose(found, *backbone.extract([photo]), atol=1e-5)
+
+
 def test_threads_that_share_it_each_get_their_own_features(converted):
     lite = LiteRTBackbone(converted[1] / "int8")
     with ThreadPoolExecutor(8) as pool:

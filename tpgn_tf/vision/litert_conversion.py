@@ -6,13 +6,18 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
+from ai_edge_litert.tools import flatbuffer_utils
 
 from tpgn_tf import runtime
 from tpgn_tf.errors import TpgnError
 from tpgn_tf.vision.backbone import Backbone
 from tpgn_tf.vision.siglip import SigLIP
 from tpgn_tf.vision.siglip_litert import LiteRTSigLIP
+
+# Smaller convolutions stay in float32. They are 1% of ResNet-50, and nine tenths of int8's error.
+_SMALL_KERNEL = 2**16
 
 
 def convert_backbone(backbone: Backbone, weights: str = "int8") -> bytes:
@@ -27,9 +32,33 @@ def convert_backbone(backbone: Backbone, weights: str = "int8") -> bytes:
         [shape],
         autograph=False,
     )
-    return convert(
-        [function.get_concrete_function()], weights, f"The backbone {backbone.spec.name}"
-    )
+    graph, what = [function.get_concrete_function()], f"The backbone {backbone.spec.name}"
+    converted = convert(graph, weights, what)
+    model = flatbuffer_utils.read_model_from_bytearray(converted)
+    small = {name: k for name, k in _kernels(model).items() if np.prod(k.shape) < _SMALL_KERNEL}
+    if weights != "int8" or not small:
+        return converted
+    # The converter cannot be told to skip a kernel, so each is put back from a float32 graph.
+    exact = flatbuffer_utils.read_model_from_bytearray(convert(graph, None, what))
+    for name, original in _kernels(exact).items():
+        if kernel := small.get(name):
+            kernel.type, kernel.quantization, kernel.buffer = (
+                original.type,
+                None,
+                len(model.buffers),
+            )
+            model.buffers.append(exact.buffers[original.buffer])
+    return bytes(flatbuffer_utils.convert_object_to_bytearray(model))
+
+
+def _kernels(model: Any) -> dict[bytes, Any]:
+    """The tensor of each convolution's kernel, by the name of its output."""
+    main, codes = model.subgraphs[0], model.operatorCodes
+    return {
+        main.tensors[op.outputs[0]].name: main.tensors[op.inputs[1]]
+        for op in main.operators
+        if codes[op.opcodeIndex].builtinCode == flatbuffer_utils.BuiltinOperator.CONV_2D
+    }
 
 
 def convert(functions: Sequence[Any], weights: str | None, what: str) -> bytes:
