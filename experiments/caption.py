@@ -16,15 +16,13 @@ import json
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tpgn_tf import Caption, TpgnError, runtime, saved_models
 from tpgn_tf.data.features.feature_file import open_features
 from tpgn_tf.decoding.options import FROM_MODEL, DecodingOptions
 from tpgn_tf.experiments import command, flags
-from tpgn_tf.grammar.drawing import draw_text
 from tpgn_tf.grammar.tree import parse_tree
-from tpgn_tf.inspection.gallery import Gallery
 from tpgn_tf.inspection.word_steps import litert_steps
 from tpgn_tf.io import files, progress
 from tpgn_tf.litert.folder import IS_FIXED, Folder, given_export
@@ -44,7 +42,10 @@ from tpgn_tf.writers.rows import (
 )
 from tpgn_tf.writers.sidecars import Sidecars
 
-_MODEL = flags.ensemble()
+if TYPE_CHECKING:  # A plain run starts sooner without the gallery's templates.
+    from tpgn_tf.inspection.gallery import Gallery
+
+_MODEL = flags.ensemble("a LiteRT export")
 _BACKBONE_PATH = flags.backbone_path()
 flags.precision()
 _DECODING = flags.decoding()
@@ -120,7 +121,7 @@ def _caption(
     images: list[str],
     captioner: "_Model | _Server",
     output: Output | None,
-    gallery: Gallery | None,
+    gallery: "Gallery | None",
     sidecars: Sidecars | None,
 ) -> None:
     """Takes each photo's rows from `output`, or else makes them, and gives them to every writer."""
@@ -317,9 +318,13 @@ def _open_output(images: list[str], source: Source, locks: contextlib.ExitStack)
     return None
 
 
-def _open_gallery(images: list[str], source: Source, locks: contextlib.ExitStack) -> Gallery | None:
+def _open_gallery(
+    images: list[str], source: Source, locks: contextlib.ExitStack
+) -> "Gallery | None":
     if not _HTML.value:
         return None
+    from tpgn_tf.inspection.gallery import Gallery
+
     path = _locked_path(_HTML, [*images, _OUTPUT.value], locks)
     return Gallery(path, source, _OVERWRITE.value, are_paths=not _FEATURES.value)
 
@@ -359,6 +364,8 @@ def _print(image: str, rows: list[Row], captions: list[Caption]) -> None:
             cells.append(tags)
         print(*cells, sep="\t", flush=True)
         if caption.tree and _TREE.value == "draw":
+            from tpgn_tf.grammar.drawing import draw_text
+
             print(draw_text(parse_tree(caption.tree)), end="\n\n", flush=True)
 
 

@@ -75,12 +75,14 @@ def model() -> FlagHolder[str]:
     return DEFINE_string("model", DEFAULT_MODEL, "A run folder, or the name of a bundled model.")
 
 
-def ensemble() -> FlagHolder[list[str]]:
+def ensemble(export: str = "") -> FlagHolder[list[str]]:
+    """`export` is the kind of export that the command also opens, as in "an export"."""
     plugins.define_flag()
+    other = f", {export}" if export else ""
     return DEFINE_multi_string(
         "model",
         [DEFAULT_MODEL],
-        "A run folder, or the name of a bundled model. Repeat it for an ensemble.",
+        f"A run folder{other}, or the name of a bundled model. Repeat it for an ensemble.",
     )
 
 

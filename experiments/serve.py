@@ -21,7 +21,7 @@ from tpgn_tf.litert import folder
 from tpgn_tf.serving import contract, endpoint
 from tpgn_tf.serving.versions import Servable, Versions, given_export
 
-_MODEL = flags.ensemble()
+_MODEL = flags.ensemble("an export")
 _NAME = flags.DEFINE_string("model_name", None, "Its name in URLs. (default: its folder's)")
 _BACKBONE_PATH = flags.backbone_path()
 _WORDS = flags.words()

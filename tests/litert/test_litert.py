@@ -27,7 +27,7 @@ from tpgn_tf.layers import BlockDiagUnbind
 from tpgn_tf.litert import folder
 from tpgn_tf.models import storage
 from tpgn_tf.models.roles import Roles
-from tpgn_tf.serving import endpoint
+from tpgn_tf.serving import contract, endpoint
 from tpgn_tf.serving.litert_servable import LiteRTServable
 from tpgn_tf.serving.versions import Versions
 from tpgn_tf.text import tagger
@@ -55,6 +55,11 @@ class NoWhite(tpgn_tf.LogitsProcessor):
         return tf.where(tf.range(scores.shape[1]) == white, -np.inf, scores)
 
 
+class Erf(tpgn_tf.LogitsProcessor):
+    def __call__(self, scores, draft):
+        return scores + tf.math.erf(scores)
+
+
 @pytest.fixture(scope="module")
 def exported(tmp_path_factory):
     """Gives a model and the folder of its export. Their weights are too few to be quantized.
@@ -71,7 +76,8 @@ def exported(tmp_path_factory):
             classes = WordClasses([*tagger.TAGS, "END"], [-1, -1, len(tagger.TAGS), -1, *tags])
             model.roles = Roles(classes, tiny.features(22).reshape(11, -1)[:, :9], ())
         else:
-            model = tiny.model(name, max_length=8)
+            # At these lengths, a clip to [0, 6] would not convert.
+            model = tiny.model(name, max_length=7 if name == "rrnn" else 6)
         pipeline = Pipeline(name, model)
         if name == "cnn_lstm":
             options = DEFAULTS | {"weights": "float16", "processors": [NoWhite()]}
@@ -151,7 +157,7 @@ def test_the_options_of_an_export_are_its_defaults(exported):
 @pytest.mark.parametrize(
     ("use", "message"),
     [
-        (lambda m, x: m.caption(x, max_length=5), "fixed at 8"),
+        (lambda m, x: m.caption(x, max_length=5), "fixed at 6"),
         (lambda m, x: m.caption(x, processors=[NoWhite()]), "Give them to `tpgn export`"),
         (lambda m, x: m.caption(x, intervene=print), "needs the full model"),
         (lambda m, x: m.score(x, ["a dog"]), "needs the full model"),
@@ -186,6 +192,13 @@ def test_an_export_is_not_changed_joined_or_replaced_unasked(exported, tmp_path)
         with pytest.raises(TpgnError, match=message):
             attempt()
     assert [file.name for file in tmp_path.iterdir()] == ["notes.txt"]
+
+
+def test_an_operation_that_litert_lacks_is_named_and_nothing_is_written(tmp_path):
+    model = Pipeline("tiny", tiny.model("rnn"))
+    with pytest.raises(TpgnError, match="LiteRT has no builtin Erf"):
+        tpgn_tf.export(model, tmp_path / "small", format="litert", processors=[Erf()])
+    assert not [*tmp_path.iterdir()]
 
 
 def test_overwriting_leaves_one_whole_export_and_the_users_files(exported, tmp_path):
@@ -242,7 +255,10 @@ def test_the_server_answers_each_row_as_the_model_would(exported):
     features = tpgn_tf.load(path).features([png(0)])[0]
     assert_allclose(features, model.features([png(0)])[0], atol=0.01)
     assert good["caption"] == model.caption(features).text and not good["error"]
-    assert bad["error"] and (bad["caption"], bad["log_prob"]) == ("", 0)
+    assert (bad["error"], bad["caption"], bad["log_prob"]) == (contract.NOT_A_PHOTO, "", 0)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(contract, "MAX_PIXELS", 100)
+        assert predict("describe", photo)[0]["error"] == contract.TOO_LARGE
     assert predict("from_features", features.tolist()) == [good]
 
     blank = {"image_bytes": photo, "pattern": "", "like": "", "ban": "", "require": ""}
@@ -311,7 +327,7 @@ def test_commands_and_the_manuals_example_need_no_tensorflow(
     want, like = small.caption(png(1)), small.caption(png(1), like="an enormous cat")
     outputs = "--json", "--tags=2", "--output=out.csv", "--html=out.html", "--sidecars"
     done = run(*tpgn, "caption", "--model=small", "--like=an enormous cat", *outputs, "photo.jpg")
-    assert json.loads(done.stdout)["caption"] == like.text
+    assert json.loads(done.stdout)["caption"] == like.text and not done.stderr
     assert (tmp_path / "out.html").read_text().count('aria-label="Probability"') == 3
     assert like.text in (tmp_path / "out.csv").read_text()
     refused = run(*tpgn, "caption", "--model=small", "--words=x", "photo.jpg", status=2)

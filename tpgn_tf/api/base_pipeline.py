@@ -16,7 +16,7 @@ from tpgn_tf.results import Caption
 from tpgn_tf.vision.backbone_spec import EXTERNAL, BackboneSpec
 from tpgn_tf.vision.photo_reader import PhotoSource
 
-PHOTOS_PER_BATCH = 16
+_PHOTOS_PER_BATCH = 16
 
 Features = np.ndarray | TpgnError
 
@@ -74,7 +74,7 @@ class BasePipeline:
     ) -> Iterator[list[Caption] | TpgnError]:
         """The second half: yields the captions of each vector, and passes errors on."""
         (decoder, chosen), remaining, done = self._decoding(n, options), iter(features), 0
-        while batch := list(itertools.islice(remaining, PHOTOS_PER_BATCH)):
+        while batch := list(itertools.islice(remaining, _PHOTOS_PER_BATCH)):
             good = [item for item in batch if not isinstance(item, TpgnError)]
             found = decoder.candidates(self._checked(good), chosen, n, done) if good else []
             captions = (each or no_caption(chosen) for each in found)

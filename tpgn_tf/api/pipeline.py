@@ -10,7 +10,7 @@ import numpy as np
 
 from tpgn_tf import runtime
 from tpgn_tf.api.autoencoder import Autoencoder
-from tpgn_tf.api.base_pipeline import PHOTOS_PER_BATCH, BasePipeline, Features
+from tpgn_tf.api.base_pipeline import BasePipeline, Features
 from tpgn_tf.api.intervention import Intervention, for_each_candidate
 from tpgn_tf.decoding.decoder import Decoder
 from tpgn_tf.decoding.options import DecodingOptions
@@ -24,7 +24,6 @@ from tpgn_tf.naming.decoder import open_decoder
 from tpgn_tf.naming.nouns import Words
 from tpgn_tf.results import Caption, Score, Trace
 from tpgn_tf.vision.backbone import Backbone, open_backbones
-from tpgn_tf.vision.extraction import extract
 from tpgn_tf.vision.photo_reader import PhotoSource
 
 
@@ -88,7 +87,7 @@ class Pipeline(BasePipeline):
         return decoder, decoder.options(n, **options)
 
     def _extract(self, photos: Iterable[PhotoSource]) -> Iterator[Features]:
-        return extract(self._backbone, photos, PHOTOS_PER_BATCH)
+        return self._backbone.extract(photos)
 
     @functools.cached_property
     def _backbone(self) -> Backbone:

@@ -174,11 +174,10 @@ def _computed(
     def run(paths: Sequence[Path]) -> Iterator[np.ndarray | TpgnError]:
         runtime.start_tensorflow(long_job=True)
         from tpgn_tf.vision.backbone import Backbone
-        from tpgn_tf.vision.extraction import extract
 
         granted = runtime.grants_bfloat16(config.bfloat16)
         backbone = Backbone(spec, weights, granted or runtime.uses_bfloat16(config.precision))
         with runtime.bfloat16(granted and not backbone.supports_bfloat16):
-            yield from extract(backbone, paths)
+            yield from backbone.extract(paths)
 
     return feature_sources.ComputedFeatures(PhotoIndex(folders), spec, run)

@@ -13,7 +13,7 @@ import tensorflow as tf
 
 from tpgn_tf.decoding.base import LogitsProcessor
 from tpgn_tf.grammar.rules import EOP
-from tpgn_tf.models.base import FORBIDDEN, Captioner
+from tpgn_tf.models.base import FORBIDDEN, Captioner, clipped
 from tpgn_tf.models.rrnn.tree_stack import tables
 from tpgn_tf.text.vocabulary import END, PAD, UNKNOWN, Vocabulary
 
@@ -176,7 +176,7 @@ class Ban(LogitsProcessor):
         # The words that would stand at the phrase's places, if its last word came next.
         at = tf.expand_dims(draft.length[:, None] - last, 2) + places
         padded = tf.pad(draft.words, [[0, 0], [1, 0]])
-        written = tf.gather(padded, tf.clip_by_value(at + 1, 0, padded.shape[1] - 1), batch_dims=1)
+        written = tf.gather(padded, clipped(at + 1, padded.shape[1]), batch_dims=1)
         begun = tf.reduce_all((written == phrases) | (places >= tf.expand_dims(last, 2)), 2)
         return forbid(scores, entry_at(phrases, last), begun & (last >= 0))
 

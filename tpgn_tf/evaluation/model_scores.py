@@ -17,7 +17,6 @@ from tpgn_tf.models.tpgn.autoencoder import SentenceAutoencoder
 from tpgn_tf.naming.decoder import open_decoder
 from tpgn_tf.vision.backbone import open_backbones
 from tpgn_tf.vision.backbone_spec import EXTERNAL
-from tpgn_tf.vision.extraction import extract
 
 
 def run_model(
@@ -54,7 +53,7 @@ def features_for(
         can_compute = len(paths) == len(photos) and model.spec.backbone.name != EXTERNAL
         if model.backbones != [dataset.backbone] and can_compute:
             progress.say(f"{name} has another backbone than {dataset.folder}, so it runs its own.")
-            features = list(extract(open_backbones(model.backbones), paths))
+            features = list(open_backbones(model.backbones).extract(paths))
             for error in (item for item in features if isinstance(item, TpgnError)):
                 raise error
             return np.array(features)

@@ -5,8 +5,6 @@ import re
 import zlib
 from pathlib import Path
 
-import chardet
-
 from tpgn_tf.errors import TpgnError, UsageError
 from tpgn_tf.io import progress
 
@@ -28,6 +26,8 @@ def suffix(path: Path) -> str:
 
 
 def encoding_of(content: bytes) -> str:
+    import chardet  # Most commands start sooner without it.
+
     found = chardet.detect(content, max_bytes=len(content) + 1, include_encodings=_ENCODINGS)
     return found["encoding"] or "utf-8"
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
+from tpgn_tf import runtime
 from tpgn_tf.decoding.base import LogitsProcessor
 from tpgn_tf.decoding.captions import BaseDecoder, Written, search_settings
 from tpgn_tf.decoding.options import FROM_MODEL, DecodingOptions
@@ -34,7 +35,7 @@ class LiteRTDecoder(BaseDecoder):
       backbones: Those whose features it reads, side by side.
     """
 
-    rows_per_batch = 48
+    rows_per_batch = 6  # More take more memory, and are hardly faster.
 
     def __init__(self, folder: Folder) -> None:
         stored = folder.description
@@ -56,7 +57,8 @@ class LiteRTDecoder(BaseDecoder):
         kernels = OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
         path = folder.path / DECODER_FILE
         try:
-            graph = Interpreter(str(path), num_threads=1, experimental_op_resolver_type=kernels)
+            with runtime.hidden_stderr():  # It remarks on the converter's alignment of integers.
+                graph = Interpreter(str(path), num_threads=1, experimental_op_resolver_type=kernels)
             self._runners = {n: graph.get_signature_runner(n) for n in graph.get_signature_list()}
         except (ValueError, RuntimeError) as error:
             raise TpgnError(
@@ -134,5 +136,8 @@ class LiteRTDecoder(BaseDecoder):
         """Gives the signature those of the inputs that it has."""
         types = self._types[signature]
         arrays = {name: np.asarray(inputs[name], dtype, "C") for name, dtype in types.items()}
-        with self._turn:
-            return self._runners[signature](**arrays)
+        try:
+            with self._turn:
+                return self._runners[signature](**arrays)
+        except RuntimeError as error:  # As for a tree that is deeper than the model writes.
+            raise TpgnError(f"LiteRT could not run {signature} on this input: {error}") from None

@@ -18,7 +18,9 @@ def write_export(
 ) -> None:
     """`weights` is "int8" or "float16". With no backbone, the export takes features."""
     progress.say("Converting the decoder.")
-    graphs = {folder.DECODER_FILE: convert(signatures(decoder, options), weights, "The captioner")}
+    # From float16, LiteRT would unpack a copy of the weights for every search in the graph.
+    own = None if weights == "float16" else weights
+    graphs = {folder.DECODER_FILE: convert(signatures(decoder, options), own, "The captioner")}
     if backbone:
         progress.say("Converting the backbone.")
         graphs[folder.BACKBONE_FILE] = convert_backbone(backbone, weights)

@@ -214,6 +214,11 @@ def built(layer: Any, *shape: int | None) -> Any:
     return layer
 
 
+def clipped(places: Any, size: int) -> tf.Tensor:
+    """Moves integers into [0, size). LiteRT takes `tf.clip_by_value(x, 0, 6)` for a float ReLU6."""
+    return tf.where(places < 0, 0, tf.minimum(places, size - 1))
+
+
 def dropout(x: Any, rate: float, seed: Any, stream: int) -> Any:
     """Dropout that depends on the seed alone, so that a resumed run repeats an unbroken one."""
     if seed is None or not rate:

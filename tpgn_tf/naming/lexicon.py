@@ -103,7 +103,7 @@ class Lexicon:
     def moved(self, features: Any, name: Any) -> tf.Tensor:
         """The features as if they showed the stand-in for each photo's token `name`, or for 0."""
         ends = tf.maximum(tf.gather(self.noun_of, [name, tf.gather(self.own, name)]), 0)
-        thing, stand_in = tf.unstack(tf.gather(self.nouns.tensor, ends))
+        thing, stand_in = tf.unstack(self.nouns.vectors_of(ends))
         return features + SHIFT * tf.norm(features, axis=1, keepdims=True) * (stand_in - thing)
 
     def _replaced(self, tokens: Any, there: tf.Tensor, new: tf.Tensor) -> tf.Tensor:

@@ -134,7 +134,7 @@ class Grammar:
         words = np.flatnonzero((self.people | self.settings) & (self.lexicon.noun_of[:size] >= 0))
         places, above = self.lexicon.noun_of[words], cosines - nouns.typical
         centre = nouns.vectors.mean(axis=0)
-        thing = tf.math.l2_normalize(tf.gather(nouns.tensor, plan.noun) - centre, 1)
+        thing = tf.math.l2_normalize(nouns.vectors_of(plan.noun) - centre, 1)
         likeness = thing @ tf.math.l2_normalize((nouns.vectors[places] - centre).T, 0)
         explained = tf.nn.relu(likeness) * tf.gather(above, plan.noun, batch_dims=1)[:, None]
         support = tf.gather(above, places, axis=1) - EXPLAINED * explained

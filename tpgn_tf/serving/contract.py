@@ -10,6 +10,8 @@ MAX_BYTES_IN_HAND = 512 * 2**20
 
 STEERING = ("pattern", "like", "ban", "require")  # The inputs of `steer`, beside the photo.
 LIKELIEST_WORDS, TAGS = 4, 5  # How many of each `describe` gives.
+NOT_A_PHOTO = "not a JPEG or PNG photo; send one of those"
+TOO_LARGE = f"over the limit of {MAX_PIXELS // 10**6} megapixels; scale it down"
 NOT_FINITE = "the features are not all finite numbers"
 NO_CAPTION = "no caption meets all that was asked; ask for less"
 LOADING = "The model is still loading"

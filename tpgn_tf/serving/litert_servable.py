@@ -1,10 +1,13 @@
 """Gives a LiteRT export the signatures with which a SavedModel captions. Imports no TensorFlow."""
 
+import io
+import math
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from PIL import Image
 
 from tpgn_tf.decoding.captions import Written
 from tpgn_tf.decoding.options import DecodingOptions
@@ -56,10 +59,14 @@ class LiteRTServable(Servable):
         return outputs
 
     def _features(self, rows: list[dict[str, Any]]) -> Iterator[np.ndarray | TpgnError]:
-        if "image_bytes" in rows[0]:
-            return self._backbone.extract(row["image_bytes"] for row in rows)
-        vectors = (row["features"] for row in rows)
-        return (v if np.isfinite(v).all() else TpgnError(contract.NOT_FINITE) for v in vectors)
+        if "features" in rows[0]:
+            for vector in (row["features"] for row in rows):
+                yield vector if np.isfinite(vector).all() else TpgnError(contract.NOT_FINITE)
+            return
+        photos = [_checked(row["image_bytes"]) for row in rows]
+        found = self._backbone.extract([photo for photo in photos if isinstance(photo, bytes)])
+        for photo in photos:
+            yield next(found) if isinstance(photo, bytes) else photo
 
     def _steered(self, row: dict[str, Any]) -> DecodingOptions:
         given: dict[str, Any] = {}
@@ -134,6 +141,17 @@ class LiteRTServable(Servable):
             "outputs": {n: _tensor_info(n, x.dtype == object, x.shape[1:]) for n, x in outputs},
             "method_name": "tensorflow/serving/predict",
         }
+
+
+def _checked(content: bytes) -> bytes | TpgnError:
+    """It takes the photos that a SavedModel does, which bounds the memory for decoding them."""
+    try:
+        size = Image.open(io.BytesIO(content), formats=["JPEG", "PNG"]).size
+    except Image.DecompressionBombError:
+        return TpgnError(contract.TOO_LARGE)
+    except Exception:  # Each of Pillow's parsers has its own.
+        return TpgnError(contract.NOT_A_PHOTO)
+    return content if math.prod(size) <= contract.MAX_PIXELS else TpgnError(contract.TOO_LARGE)
 
 
 def _tensor_info(name: str, is_text: bool, shape: Any) -> dict[str, Any]:

@@ -13,6 +13,7 @@ import tensorflow as tf
 from tpgn_tf.errors import TpgnError
 from tpgn_tf.grammar.rules import IMPOSSIBLE, Grammar
 from tpgn_tf.grammar.tree import ROOT
+from tpgn_tf.models.base import clipped
 from tpgn_tf.models.config import MAX_DEPTH, MAX_LENGTH
 
 
@@ -87,7 +88,7 @@ class Tables:
         arity = tf.gather(self.arity, expansion)
         slots = tf.range(stack.tags.shape[1])
         is_child = slots < arity[:, None]
-        older = tf.clip_by_value(slots - arity[:, None] + 1, 0, stack.tags.shape[1] - 1)
+        older = clipped(slots - arity[:, None] + 1, stack.tags.shape[1])
         children = tf.gather(self.children, expansion)
         children = tf.gather(children, tf.minimum(slots, children.shape[1] - 1), axis=1)
 
