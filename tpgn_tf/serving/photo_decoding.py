@@ -5,11 +5,9 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from tpgn_tf.serving.contract import MAX_PIXELS
+from tpgn_tf.serving.contract import MAX_PIXELS, NOT_A_PHOTO, TOO_LARGE
 from tpgn_tf.serving.photo_headers import Header
 
-NOT_A_PHOTO = "not a JPEG or PNG photo; send one of those"
-TOO_LARGE = f"over the limit of {MAX_PIXELS // 10**6} megapixels; scale it down"
 DAMAGED = "cut short or damaged; send the whole file"
 _PARALLEL_PHOTOS = 4
 _HEADER_BYTES = 2**20

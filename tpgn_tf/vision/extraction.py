@@ -3,7 +3,7 @@
 import collections
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from tpgn_tf import runtime
 from tpgn_tf.errors import TpgnError
@@ -37,7 +37,3 @@ def work_ahead(
     finally:
         for future in pending:
             future.cancel()
-
-
-def extract(backbone: Any, photos: Iterable[PhotoSource], _: int = 0) -> Iterator[Any]:
-    return backbone.extract(photos)
