@@ -1,4 +1,4 @@
-"""Computes the vectors of the bundled nouns, after a change to saved_models/nouns/nouns.tsv.
+"""Computes the vectors of the bundled nouns and cues, after a change to their lists.
 
     python -m tpgn_tf.experiments.noun_table --data_dir=data/coco_text
 
@@ -15,7 +15,6 @@ from tpgn_tf.data.dataset import Dataset
 from tpgn_tf.errors import TpgnError
 from tpgn_tf.experiments import command, flags
 from tpgn_tf.io import files, progress
-from tpgn_tf.naming.kinds import COLOURS
 from tpgn_tf.naming.text_vectors import noun_vectors
 from tpgn_tf.vision import catalogue
 
@@ -31,7 +30,7 @@ def main(_: list[str]) -> None:
     if dataset.backbone != catalogue.BUILT_IN["siglip"]:
         raise TpgnError(f"{dataset.folder}: has features of {dataset.backbone}, not of siglip.")
     runtime.start_tensorflow(long_job=True)
-    from tpgn_tf.naming import nouns
+    from tpgn_tf.naming import cues, nouns
     from tpgn_tf.vision.siglip_text import open_tokenizer
 
     texts = [noun.text for noun in nouns.read_list(nouns.FOLDER / nouns.LIST_FILE)]
@@ -42,11 +41,13 @@ def main(_: list[str]) -> None:
             file,
             vectors=noun_vectors(texts).astype(np.float16),
             priors=_SCORE_PER_NAT * (np.clip(log_probs, _RAREST, _COMMONEST) - _COMMONEST),
-            colours=noun_vectors([f"{colour} object" for colour in COLOURS.split()]),
             mean_photo=(photos / np.linalg.norm(photos, axis=1, keepdims=True)).mean(axis=0),
             ordinary_words=dataset.vocabulary.words,
         )
-    progress.say(f"Wrote {len(texts):,} nouns to {nouns.FOLDER / nouns.VECTORS_FILE}")
+    with files.atomic_writer(nouns.FOLDER / nouns.CUES_FILE) as file:
+        computed = cues.Cues.computed()._asdict()
+        np.savez_compressed(file, **{name: x.astype(np.float16) for name, x in computed.items()})
+    progress.say(f"Wrote {len(texts):,} nouns and the cues to {nouns.FOLDER}")
 
 
 if __name__ == "__main__":

@@ -21,6 +21,11 @@ def locate(model: str | os.PathLike[str]) -> Path:
         if candidate.is_file() and (candidate.is_relative_to(path) or path.name == str(model)):
             return candidate
     names = ", ".join(sorted(file.parent.name for file in bundle.glob(f"*/{MODEL_FILE}")))
+    if not names:
+        raise TpgnError(
+            f"{path}: no such model. This installation has no bundled ones, so give the folder of "
+            "a LiteRT export."
+        )
     cause = f"has no {MODEL_FILE} yet" if path.is_dir() else "no such model"
     raise TpgnError(f"{path}: {cause}. Give a run that has finished an epoch, or one of: {names}.")
 

@@ -6,9 +6,7 @@ Each figure is given with naming and without it.
 """
 
 import collections
-import csv
 import json
-import re
 from pathlib import Path
 from typing import Any
 
@@ -19,26 +17,14 @@ import tpgn_tf
 from tpgn_tf.data.dataset import Dataset
 from tpgn_tf.evaluation.cider import CiderD, scored_tokens
 from tpgn_tf.experiments import command, flags
-from tpgn_tf.io import text_files
+from tpgn_tf.experiments.benchmarks.things import LABELS_HELP, THINGS_HELP, labelled, names_it
 from tpgn_tf.naming.kinds import COLOURS
 
 _MODEL = flags.model()
-_THINGS = flags.DEFINE_string("things", "", "A prepared data set with the labelled photos.")
-_LABELS = flags.DEFINE_string(
-    "labels", "", "A TSV file with the columns photo, split and names, which has commas between."
-)
+_THINGS = flags.DEFINE_string("things", "", THINGS_HELP)
+_LABELS = flags.DEFINE_string("labels", "", LABELS_HELP)
 _DATA_DIR = flags.data_dir()
 _SPLIT = flags.split("val")
-
-
-def names_it(text: str, names: str) -> bool:
-    """Whether the text has one of the names, or its regular plural. Spaces may be left out."""
-    text = " ".join(re.findall("[a-z]+", text.lower()))
-    for name in names.split(","):
-        stem = " ?".join(re.findall("[a-z]+", name.lower()))
-        if re.search(rf"\b({stem}(e?s)?|{stem.removesuffix('y')}ies)\b", text):
-            return True
-    return False
 
 
 def on_things(model: Any, features: np.ndarray, labels: list[str]) -> dict[str, Any]:
@@ -88,24 +74,14 @@ def _with_and_without(model: Any, features: np.ndarray) -> dict[str, list[tpgn_t
 
 def main(_: list[str]) -> None:
     command.need(_THINGS, _LABELS, _DATA_DIR)
-    rows = csv.DictReader(text_files.read_text(Path(_LABELS.value)).splitlines(), delimiter="\t")
-    if not {"photo", "split", "names"} <= set(rows.fieldnames or ()):
-        raise tpgn_tf.TpgnError(f"{_LABELS.value}: needs the columns photo, split and names.")
-    labels = {row["photo"]: row["names"] for row in rows if row["split"] == _SPLIT.value}
     things, dataset = Dataset.open(Path(_THINGS.value)), Dataset.open(Path(_DATA_DIR.value))
-    labelled = [photo for photo in things.photos if photo.name in labels]
-    if not labelled:
-        raise tpgn_tf.TpgnError(
-            f"{things.folder}: has no labelled photo of the {_SPLIT.value} split."
-        )
+    found, labels = labelled(things, Path(_LABELS.value), _SPLIT.value)
     model, photos = tpgn_tf.load(_MODEL.value), dataset.split(_SPLIT.value)
     for source in (things, dataset):
         model.keras_model.spec.require_features_of(source, _MODEL.value)
-    model.tags(things.features_of(labelled)[0])  # Refuses a model that names nothing.
+    model.tags(things.features_of(found)[0])  # Refuses a model that names nothing.
     report = {
-        "things": on_things(
-            model, things.features_of(labelled), [labels[p.name] for p in labelled]
-        ),
+        "things": on_things(model, things.features_of(found), labels),
         "captions": on_captions(model, dataset.features_of(photos), [p.tokens for p in photos]),
     }
     print(json.dumps(report, indent=2))

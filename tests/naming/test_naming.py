@@ -1,6 +1,7 @@
 """The bundled models and nouns, on features that are made from the nouns' own vectors."""
 
 import functools
+import itertools
 
 import numpy as np
 import pytest
@@ -14,7 +15,7 @@ from tests.naming import tiny_nouns
 from tpgn_tf import TpgnError
 from tpgn_tf.api.pipeline import Pipeline
 from tpgn_tf.decoding.options import DecodingOptions
-from tpgn_tf.experiments.benchmarks.naming import names_it
+from tpgn_tf.experiments.benchmarks.things import names_it
 from tpgn_tf.grammar.tree import parse_tree
 from tpgn_tf.naming import kinds
 from tpgn_tf.naming import nouns as nouns_module
@@ -41,6 +42,7 @@ def test_the_bundled_list_and_its_vectors_agree():
     for a, near, far in [("sofa", "couch", "zebra"), ("zucchini", "cucumber", "abacus")]:
         a, near, far = (nouns.vectors[nouns.index[name]] for name in (a, near, far))
         assert a @ near > a @ far + 0.05
+    assert len(nouns.cues.settings) == len(kinds.SETTINGS)
     for noun in nouns.entries:
         assert noun.kind in (*kinds.KINDS, "other") and (noun.use == "mass") == (not noun.plural)
     for kind in kinds.KINDS.values():
@@ -109,6 +111,52 @@ def test_a_setting_is_said_only_if_the_photo_has_it():
     photos = np.array([photo_of("fox", "fox", "snow"), photo_of("fox", "fox", "grass")])
     in_snow, on_grass = (best.words for [best] in load(TPGN).caption_features(photos))
     assert "snow" in in_snow and "grass" not in in_snow and "snow" not in on_grass
+
+
+def test_a_person_and_a_number_are_said_only_if_their_cues_are_there():
+    model, cues = load(TPGN), Nouns.bundled().cues
+    player, otters = photo_of("man", "harmonica", "harmonica"), photo_of("otter", "otter")
+    photos = [
+        photo + 10 * sign * cue
+        for photo, cue in [(player, cues.person), (otters, cues.several)]
+        for sign in (1, -1)
+    ]
+    with_one, without, many, one = (c.words for [c] in model.caption_features(np.array(photos)))
+    people = set(kinds.PEOPLE.split())
+    assert people & set(with_one) and "harmonica" in with_one
+    assert not people & set(without) and "otters" in many and "otter" in one
+
+
+def test_a_named_thing_is_in_a_sentence_whose_articles_agree():
+    nouns = Nouns.bundled()
+    things = [noun.text for noun in nouns.entries if noun.kind in kinds.KINDS][::90]
+    photos, model = np.array([photo_of(thing, thing) for thing in things]), load(TPGN)
+    plain, named = (model.caption_features(photos, naming=naming) for naming in (False, True))
+    rewritten = [
+        new.words for [old], [new] in zip(plain, named, strict=True) if old.text != new.text
+    ]
+    assert len(rewritten) > 20
+    for words in rewritten:
+        assert set(words) & set(kinds.LINKS.split()), words
+        for first, second in itertools.pairwise(words):
+            assert first not in ("a", "an") or first == kinds.article(second), words
+
+
+@pytest.mark.parametrize(
+    ("marked", "text", "found"),
+    [
+        ("dog", "a dog on a table", True),
+        ("dog", "a man eating a hot dog", False),
+        ("hot dog", "a man eating a hot dog", True),
+        ("table", "a dog on a table", False),
+        ("aardvark", "a dog on a table", False),
+    ],
+)
+def test_a_captions_things_are_whole_nouns_and_no_settings(marked, text, found):
+    decoder = load(TPGN).decoder
+    among = np.array([[name == marked for name in decoder.nouns.names]])
+    words = tf.constant([decoder.model.spec.vocabulary.encode(text.split())])
+    assert decoder._lexicon.has_thing(tf.constant(among), words).numpy().tolist() == [found]
 
 
 @functools.cache

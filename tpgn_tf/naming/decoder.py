@@ -28,12 +28,13 @@ from tpgn_tf.naming.safe_words import DISCOURAGED, UNSAFE, Grammar, Plan
 from tpgn_tf.naming.simple_trees import SimpleTrees, TreeTables
 from tpgn_tf.text.vocabulary import PAD
 from tpgn_tf.vision import catalogue
-from tpgn_tf.vision.siglip import WIDTH
 
 # A noun is named if its score beats the plain caption's best by this margin. The margin is wider
 # for a caption of full confidence, and narrower for a noun with all of the tags' softmax.
 MARGIN, PER_CONFIDENCE, PER_SHARE = 0.03, 0.08, -0.02
 MIN_SHARE = 0.1  # Below it, the best noun is a guess.
+# A caption below this confidence is also written again if it has a thing beyond so many best tags.
+DOUBTFUL, SEEN = 0.4, 80
 SCENE_COST = 0.02  # A thing is named before its scene, which plain captions mostly have right.
 
 _SHAPES = (RolePattern, TagPattern, Derivation)
@@ -43,7 +44,8 @@ def open_decoder(
     model: Captioner, words: Words | None = None, backbone_path: Path | None = None
 ) -> Decoder:
     """One that names things, if the model reads SigLIP's features. `words` are the user's nouns."""
-    if model.backbones == [catalogue.BUILT_IN["siglip"]] and model.spec.feature_width == WIDTH:
+    is_siglip = model.backbones == [catalogue.BUILT_IN["siglip"]]
+    if is_siglip and model.spec.feature_width == catalogue.SIGLIP_WIDTH:
         nouns = Nouns.bundled()
         return NamingDecoder(model, nouns.with_words(words, backbone_path) if words else nouns)
     if words:
@@ -67,8 +69,9 @@ class Wishes:
 class NamingDecoder(Decoder):
     """Decodes as any decoder does, and compares the caption's nouns with the photo's best noun.
 
-    Where that wins by `MARGIN`, a second search must say it. A known word of its kind stands in,
-    in the sentence and in the features, and the other words are held to `SafeWords`.
+    Where that wins by `MARGIN`, or the caption seems made up, a second search must say it. A known
+    word of its kind stands in, in the sentence and in the features, and the other words are held
+    to `SafeWords`.
     """
 
     def __init__(self, model: Captioner, nouns: Nouns) -> None:
@@ -169,17 +172,17 @@ class NamingDecoder(Decoder):
         """The captions that follow the plan, and the plain ones where there are none."""
         search, wishes, *processors = objects
         lexicon, features = self._lexicon, plain.features
-        cosines = self.nouns.cosines(features)
+        scores = self.nouns.scores(self.nouns.cosines(features))
         has_words, has_shape = _steering(processors, first, tf.shape(features)[0])
         is_asked = wishes.token != PAD
         # A tree that cannot be filled safely is given up, unless its noun was asked for.
         penalty = tf.where(is_asked | (self._trees is None), UNSAFE, FORBIDDEN)
         penalty = tf.where(has_words | has_shape, DISCOURAGED, penalty)
-        more = [*processors, *self._guides(plan, penalty, features, cosines, first)]
+        more = [*processors, *self._guides(plan, penalty, features, first)]
         moved = Photos(self.model, lexicon.moved(features, plan.token), first)
         found = search(self.model, moved, more)
         packed, places = _packed(self.words_of(found))
-        packed, scores = lexicon.spell(packed, plan.token), self.nouns.scores(cosines)
+        packed = lexicon.spell(packed, plan.token)
         gap = self.nouns.gap(scores, lexicon.best_noun(scores, packed[:, :, : search.max_length]))
         words = tf.gather(packed, places, batch_dims=2)
         written = Written(*found, words, of_rewritten(sureness, gap), moved.features)
@@ -191,21 +194,25 @@ class NamingDecoder(Decoder):
         lexicon, words = self._lexicon, _packed(plain.words)[0][:, 0, :max_length]
         best, noun = (values[:, 0] for values in tf.math.top_k(scores + preference))
         share = tf.gather(self.nouns.shares(scores), noun, batch_dims=1)
-        margin = MARGIN + PER_CONFIDENCE * plain.confidence[:, 0] + PER_SHARE * share
+        sureness = plain.confidence[:, 0]
+        margin = MARGIN + PER_CONFIDENCE * sureness + PER_SHARE * share
         wins = best - lexicon.best_noun(scores, words[:, None])[:, 0] > margin
-        wins &= (share > MIN_SHARE) & lexicon.can_judge(words)
+        unseen = scores < tf.math.top_k(scores, min(SEEN, scores.shape[1])).values[:, -1:]
+        invents = (sureness < DOUBTFUL) & lexicon.has_thing(unseen, words)
+        wins = (wins & (share > MIN_SHARE) | invents) & lexicon.can_judge(words)
         has = tf.reduce_any(words[:, :, None] == tf.range(len(lexicon.vocabulary)), 1)
         # "two giraffes" counts the things, and "two men" does not.
         several = tf.reduce_any(tf.gather(lexicon.mask(kinds.NUMBERS), words[:, :2]), 1)
         several &= ~tf.reduce_any(has & self._grammar.people, 1)
+        several &= self.nouns.cues.has_several(tf.math.l2_normalize(plain.features, 1))[:, 0]
         token = tf.gather_nd(lexicon.forms, tf.stack([noun, tf.cast(several, tf.int32)], 1))
         return Plan(noun, tf.where(wins, token, PAD), has)
 
     def _guides(
-        self, plan: Plan, penalty: tf.Tensor, features: Any, cosines: tf.Tensor, first: Any
+        self, plan: Plan, penalty: tf.Tensor, features: Any, first: Any
     ) -> list[LogitsProcessor]:
         """The processors of the second search."""
-        words = self._grammar.processor(plan, features, cosines, penalty)
+        words = self._grammar.processor(plan, features, penalty)
         guides = [Require(tf.pad(words.word, [[first, 0]])[:, None, None]), words]
         return [*guides, SimpleTrees(self._trees, words)] if self._trees else guides
 

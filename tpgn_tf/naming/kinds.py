@@ -111,6 +111,9 @@ _SETTINGS_BY_LINKS = {
 SETTINGS = {word: links for links, words in _SETTINGS_BY_LINKS.items() for word in words.split()}
 # Settings in which no person is put.
 SURFACES = "table desk counter shelf wall plate tray branch leaf flower plant fence hand"
+# Settings that SigLIP takes for one another, so that the model must see them too.
+ALIKE = "table desk counter shelf floor bed couch rug carpet bathroom"
+NO_ARTICLE = "grass water sand snow dirt sky people men women boys girls children kids"  # No "a".
 CONTAINERS = "plate bowl tray basket box pan glass cup vase"  # "a bowl of rice"
 PEOPLE = "man woman person boy girl child baby lady people men women boys girls children kids"
 # What a person may be doing, where the model's plain caption says so too.
@@ -118,7 +121,7 @@ AGES = "young little"
 ACTIONS = "standing sitting walking holding riding driving eating drinking using"
 NUMBERS = "two three bunch group"
 COLOURS = "white black red blue green yellow orange brown pink purple"
-LINKS = "of on in near to with and holding playing wearing riding driving eating drinking using"
+LINKS = "of on in near to with holding playing wearing riding driving eating drinking using"
 
 _VOWEL_SOUND = re.compile(r"(?!uni|uk|ur[ai]|ute|us[abe]|eu|ew|one\b)[aeiou]|hour|suv|mp3|x-|8")
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tpgn_tf.naming.kinds import KINDS, article
+from tpgn_tf.naming.kinds import KINDS, SETTINGS, article
 from tpgn_tf.naming.nouns import Noun, Nouns
 from tpgn_tf.naming.open_nouns import OpenNouns
 from tpgn_tf.text.vocabulary import PAD, UNKNOWN, Vocabulary
@@ -41,6 +41,8 @@ class Lexicon:
         self.open_nouns = OpenNouns(vocabulary, self.tokens, own, nouns.names, texts)
         self.noun_of = np.array([nouns.index.get(token, -1) for token in ids], np.int32)
         self.articles = np.array([ids.get(article(token), PAD) for token in ids], np.int32)
+        things = [noun.kind in KINDS and noun.text not in SETTINGS for noun in nouns.entries]
+        self._is_thing = np.array(things)
         ordinary = {*nouns.ordinary_words, *nouns.index}
         self._is_strange = np.array([token not in ordinary for token in ids])
         self._is_strange[: UNKNOWN + 1] = False
@@ -75,11 +77,28 @@ class Lexicon:
         """
         padded = tf.pad(scores, [[0, 0], [1, 0]])
         single = tf.gather(padded, tf.gather(self.noun_of, tokens) + 1, batch_dims=1)
-        first, second, noun = self._pairs.T
-        each = tf.expand_dims(tokens, 3)
-        said = (each[:, :, :-1] == first) & (each[:, :, 1:] == second)
-        double = tf.where(tf.reduce_any(said, 2), tf.gather(padded, noun + 1, axis=1)[:, None], 0.0)
+        doubles = tf.gather(padded, self._pairs[:, 2] + 1, axis=1)[:, None]
+        double = tf.where(tf.reduce_any(self._pairs_in(tokens), 2), doubles, 0.0)
         return tf.reduce_max(tf.concat([single, double], 2), 2)
+
+    def has_thing(self, among: tf.Tensor, tokens: tf.Tensor) -> tf.Tensor:
+        """Whether tokens [photos, words] name a thing that is marked in `among`, [photos, nouns].
+
+        A setting is no thing, and nor is the dog of "hot dog".
+        """
+        among = tf.cast(among & self._is_thing, tf.int32)
+        pairs = self._pairs_in(tf.expand_dims(tokens, 1))[:, 0]
+        doubles = tf.gather(among, np.maximum(self._pairs[:, 2], 0), axis=1) > 0
+        starts = tf.cast(tf.reduce_any(pairs, 2), tf.int32)
+        in_pair = tf.pad(starts, [[0, 0], [0, 1]]) + tf.pad(starts, [[0, 0], [1, 0]]) > 0
+        noun = tf.gather(self.noun_of, tokens)
+        singles = (tf.gather(among, tf.maximum(noun, 0), batch_dims=1) > 0) & (noun >= 0) & ~in_pair
+        return tf.reduce_any(singles, 1) | tf.reduce_any(tf.reduce_any(pairs, 1) & doubles, 1)
+
+    def _pairs_in(self, tokens: tf.Tensor) -> tf.Tensor:
+        """[photos, captions, words - 1, pairs]. Where each noun of two words starts."""
+        each = tf.expand_dims(tokens, 3)
+        return (each[:, :, :-1] == self._pairs[:, 0]) & (each[:, :, 1:] == self._pairs[:, 1])
 
     def can_judge(self, tokens: tf.Tensor) -> tf.Tensor:
         """False for a caption with a word that may be a noun which the table lacks."""

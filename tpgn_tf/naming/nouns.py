@@ -17,13 +17,14 @@ from tpgn_tf import saved_models
 from tpgn_tf.errors import TpgnError
 from tpgn_tf.io import text_files
 from tpgn_tf.models.base import FOR_LITERT
+from tpgn_tf.naming.cues import Cues
 from tpgn_tf.naming.kinds import KINDS
 from tpgn_tf.naming.open_nouns import MAX_NOUN_WORDS
 from tpgn_tf.naming.text_vectors import noun_vectors
 from tpgn_tf.text.tokenizer import detokenize, tokenize
 
 FOLDER = Path(saved_models.__file__).with_name("nouns")
-LIST_FILE, VECTORS_FILE = "nouns.tsv", "vectors.npz"
+LIST_FILE, VECTORS_FILE, CUES_FILE = "nouns.tsv", "vectors.npz", "cues.npz"
 MAX_USER_NOUNS = 10_000
 _LOGIT_SCALE = 117.3  # SigLIP's own.
 _TYPICAL_SHARE = 0.4  # Of a noun's cosine to the mean photo. Without it, some win everywhere.
@@ -48,7 +49,6 @@ class Nouns:
     Attributes:
       vectors: [nouns, 768], at unit length.
       priors: [nouns]. At most 0, and lower for a rarer word, so that "sofa" beats "loveseat".
-      colours: The vectors of an object in each of `COLOURS`.
       mean_photo: The mean of ordinary photos' features, each at unit length.
       ordinary_words: The words of ordinary captions. Any other may name what the table lacks.
     """
@@ -56,7 +56,7 @@ class Nouns:
     entries: Sequence[Noun]
     vectors: np.ndarray
     priors: np.ndarray
-    colours: np.ndarray
+    cues: Cues
     mean_photo: np.ndarray
     ordinary_words: Sequence[str]
 
@@ -64,10 +64,12 @@ class Nouns:
     @functools.cache
     def bundled() -> "Nouns":
         with np.load(FOLDER / VECTORS_FILE) as stored:
-            names = "vectors", "priors", "colours", "mean_photo"
+            names = "vectors", "priors", "mean_photo"
             arrays = {name: stored[name].astype(np.float32) for name in names}
             words = stored["ordinary_words"].tolist()
-        return Nouns(read_list(FOLDER / LIST_FILE), ordinary_words=words, **arrays)
+        with np.load(FOLDER / CUES_FILE) as stored:
+            cues = Cues(*(stored[name].astype(np.float32) for name in Cues._fields))
+        return Nouns(read_list(FOLDER / LIST_FILE), cues=cues, ordinary_words=words, **arrays)
 
     @functools.cached_property
     def names(self) -> tuple[str, ...]:

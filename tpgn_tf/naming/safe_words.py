@@ -1,10 +1,11 @@
 """Keeps a sentence about a named thing to what the photo supports.
 
 The model has never seen the thing, so left alone it would furnish the sentence from memory. It
-still chooses every word, but from a small grammar: the thing, up to two people and one setting.
+still chooses every word, but from a small grammar: the thing, a person and a setting.
 """
 
 import re
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,28 +21,24 @@ from tpgn_tf.text.vocabulary import PAD
 
 UNSAFE = -100.0  # Not forbidden, so that a caption is found whatever the model's words are.
 DISCOURAGED = -1.0  # In its place, in a sentence whose words or shape the user has given.
-SUPPORTED = 0.035  # The cosine above the usual that a setting needs.
-PLAIN_CAPTION = 0.015  # What it counts for, that the plain caption has the word too.
-PERSON_SUPPORTED = 0.005  # A person must be in the plain caption too.
-CLEAR_COLOUR = 0.015  # The cosine by which the best colour must beat the next.
-NATS_PER_COSINE = 50.0  # What a setting pays for having less support than the best.
-EXPLAINED = 0.5  # How much of a word's support its likeness to the thing takes away.
+SUPPORTED = 0.042  # What a setting needs of its cue.
+PLAIN_CAPTION = 0.008  # What it counts for, that the plain caption has the word too.
+NATS_PER_COSINE = 100.0  # What a setting pays for having less support than the best.
 
 _VERBS = " ".join(kind.verbs for kind in KINDS.values())
 _SETTINGS = " ".join(SETTINGS)
-_NO_A = "grass water sand snow dirt sky people men women boys girls children kids"
 _PLACING = "in on near with next"
 # Each class of words, and what may follow it. The thing may follow any class before "age".
 _GRAMMAR = {
     "start": ("<pad>", f"a an {kinds.NUMBERS} people"),
-    "link": (kinds.LINKS, f"a an the {_NO_A}"),
+    "link": (kinds.LINKS, f"a an the {kinds.NO_ARTICLE}"),
     "article": (
         "a an the",
         f"close view picture bunch group {kinds.COLOURS} {kinds.AGES} {kinds.PEOPLE} {_SETTINGS}",
     ),
     "modifier": (f"two three {kinds.COLOURS}", kinds.PEOPLE),
     "age": (kinds.AGES, kinds.PEOPLE),
-    "person": (kinds.PEOPLE, f"{_PLACING} and playing wearing {kinds.ACTIONS}"),
+    "person": (kinds.PEOPLE, f"{_PLACING} playing wearing {kinds.ACTIONS}"),
     "thing": ("", f"</s> {_PLACING} {_VERBS}"),
     "setting": (_SETTINGS, "</s> with"),
     "container": (kinds.CONTAINERS, "</s> with of"),
@@ -79,6 +76,7 @@ class Grammar:
         for place, (members, _) in enumerate(_GRAMMAR.values()):
             self.class_of[mask(members)] = place
         self.after = np.array([mask(following) for _, following in _GRAMMAR.values()])
+        self.articles = lexicon.articles[:size]
         self.people, self.settings = mask(kinds.PEOPLE), mask(list(SETTINGS))
         self.links = np.array([mask(link) for link in _LINKS])
         self.link_of = np.argmax(self.links, 0).astype(np.int32)
@@ -89,8 +87,7 @@ class Grammar:
         self.links_to_kind = np.array([np.isin(_LINKS, links) for links in each])
         self.verbs_of_kind = np.array([mask(kind.verbs) for kind in KINDS.values()])
         self.settings_of_kind = np.array([mask(kind.settings) for kind in KINDS.values()])
-        openings = ["view" if name in kinds.LARGE else "close picture" for name in KINDS]
-        self.opening_of_kind = np.array([mask(word) for word in openings])
+        self.is_large = np.isin(list(KINDS), kinds.LARGE)
         places = {name: place for place, name in enumerate(KINDS)}
         entries = lexicon.nouns.entries
         self.kind_of = np.array([places.get(n.kind, places["object"]) for n in entries], np.int32)
@@ -98,62 +95,53 @@ class Grammar:
         colour = re.compile(kinds.COLOURS.replace(" ", "|"))  # No "red red panda".
         self.has_colour = np.array([bool(colour.match(noun.text)) for noun in entries])
 
-    def processor(self, plan: Plan, features: Any, cosines: tf.Tensor, penalty: Any) -> "SafeWords":
+    def processor(self, plan: Plan, features: Any, penalty: Any) -> "SafeWords":
         lexicon, mask = self.lexicon, self.lexicon.mask
         kind, word = tf.gather(self.kind_of, plan.noun), tf.gather(lexicon.own, plan.token)
         is_one = tf.gather(self.is_counted, plan.noun)
         is_one &= plan.token == tf.gather(lexicon.forms[:, 0], plan.noun)
-        support = self._support(plan, cosines)
-        people = self.people & plan.plain & (support > PERSON_SUPPORTED)
+        nouns, photos = lexicon.nouns, tf.math.l2_normalize(features, 1)
+        cues, centred = nouns.cues, photos - nouns.mean_photo
+        thing = nouns.vectors_of(plan.noun) - nouns.vectors.mean(axis=0)
+        support = self._spread(cues.support(centred, thing), list(SETTINGS))
         support += tf.where(plan.plain, PLAIN_CAPTION, 0.0)
+        people = self.people & plan.plain & cues.has_person(photos)
         settings = tf.gather(self.settings_of_kind, kind) & (support > SUPPORTED)
+        settings &= plan.plain | ~mask(kinds.ALIKE)
         alone = ~tf.reduce_any(people, 1, keepdims=True)
         settings &= alone | ~mask(f"{kinds.SURFACES} {kinds.CONTAINERS}")
         best = tf.reduce_max(tf.where(settings, support, 0.0), 1, keepdims=True)
         # With nothing else to say, the sentence may open with "a close up of" or "a view of".
         bare = alone & ~tf.reduce_any(settings & ~mask("hand"), 1, keepdims=True)
+        is_large = tf.gather(self.is_large, kind)[:, None]
+        is_close = cues.is_close(photos) & ~is_large
+        colour = self._spread(cues.colour(centred), kinds.COLOURS.split()) > 0
         safe = (
             mask(f"a an the up next {kinds.LINKS}") & ~mask(kinds.ACTIONS)
-            | mask(f"{kinds.ACTIONS} close") & plan.plain
+            | mask(kinds.ACTIONS) & plan.plain
             | mask(kinds.AGES) & plan.plain & ~alone
-            | tf.gather(self.opening_of_kind, kind) & bare
+            | mask("close") & is_close & (bare | plan.plain)
+            | tf.where(is_large, mask("view"), mask("picture")) & bare
             | mask(kinds.NUMBERS) & plan.plain & (~is_one[:, None] | ~alone)
-            | self._colour(features) & alone & ~tf.gather(self.has_colour, plan.noun)[:, None]
+            | colour & alone & ~tf.gather(self.has_colour, plan.noun)[:, None]
             | people
             | settings
         )
         costs = tf.where(settings, NATS_PER_COSINE * (support - best), 0.0)
         return SafeWords(self, word, kind, is_one, safe, costs, penalty)
 
-    def _support(self, plan: Plan, cosines: tf.Tensor) -> tf.Tensor:
-        """[photos, vocabulary]. Each word's cosine above its usual, less what the thing explains.
-
-        Any photo of a paper plate is like "plate".
-        """
-        nouns, size = self.lexicon.nouns, len(self.lexicon.vocabulary)
-        words = np.flatnonzero((self.people | self.settings) & (self.lexicon.noun_of[:size] >= 0))
-        places, above = self.lexicon.noun_of[words], cosines - nouns.typical
-        centre = nouns.vectors.mean(axis=0)
-        thing = tf.math.l2_normalize(nouns.vectors_of(plan.noun) - centre, 1)
-        likeness = thing @ tf.math.l2_normalize((nouns.vectors[places] - centre).T, 0)
-        explained = tf.nn.relu(likeness) * tf.gather(above, plan.noun, batch_dims=1)[:, None]
-        support = tf.gather(above, places, axis=1) - EXPLAINED * explained
-        return support @ tf.one_hot(words, size)
-
-    def _colour(self, features: Any) -> tf.Tensor:
-        """[photos, vocabulary]. The photo's one clear colour, if it has one."""
-        nouns, vocabulary = self.lexicon.nouns, self.lexicon.vocabulary
-        above = (tf.math.l2_normalize(features, 1) - nouns.mean_photo) @ nouns.colours.T
-        best, places = tf.math.top_k(above, 2)
-        word = tf.gather(vocabulary.encode(kinds.COLOURS.split()), places[:, :1])
-        return (tf.range(len(vocabulary)) == word) & (best[:, :1] - best[:, 1:] > CLEAR_COLOUR)
+    def _spread(self, values: tf.Tensor, words: Sequence[str]) -> tf.Tensor:
+        """Moves values [photos, words] to those words' places in the vocabulary, among zeros."""
+        column = {word: place for place, word in enumerate(words, start=1)}
+        columns = [column.get(token, 0) for token in self.lexicon.vocabulary.tokens]
+        return tf.gather(tf.pad(values, [[0, 0], [1, 0]]), columns, axis=1)
 
 
 def _led_to_by(link: str) -> list[str]:
     words = [setting for setting, links in SETTINGS.items() if link in links.split()]
     if link in ("<pad>", "of"):
         words += f"hand room kitchen bathroom {kinds.CONTAINERS}".split()
-    return words + kinds.PEOPLE.split() if link in ("<pad>", "of", "and") else words
+    return words + kinds.PEOPLE.split() if link in ("<pad>", "of") else words
 
 
 class SafeWords(LogitsProcessor):
@@ -202,7 +190,7 @@ class SafeWords(LogitsProcessor):
             return tf.reduce_sum(found, 1, keepdims=True)
 
         # The nouns that may still come, and the links that lead to one of them.
-        people = grammar.people & (written(grammar.people) < 2) & unnamed[:, None]
+        people = grammar.people & (written(grammar.people) < 1) & unnamed[:, None]
         settings = grammar.settings & (written(grammar.settings) < 1)
         nouns = safe & (people | settings) & ~is_thing
         nouns &= ~(mask(kinds.CONTAINERS) & (is_one & unnamed)[:, None])  # "a plate of a pie"
@@ -215,19 +203,24 @@ class SafeWords(LogitsProcessor):
         fits = tf.where(is_one, last == tf.gather(grammar.lexicon.articles, word), ~has_article)
         fits |= (state == _CLASS["modifier"]) & (tf.gather(mask(kinds.COLOURS), last) == is_one)
         thing_is_next = thing_is_due & fits & (state < _CLASS["age"])
+        # "a scooter" is no sentence: a link leads to the thing, or from it.
+        thing_is_next &= (link > 0) | tf.reduce_any(nouns & grammar.settings & ~mask("hand"), 1)
         after_a = tf.gather(mask("a an"), last)
         is_subject = (state == _CLASS["thing"]) & (written(grammar.people)[:, 0] == 0)
         can_go_on = is_subject & tf.reduce_any(nouns, 1)
         allowed = (
             mask("a an the up") & safe
-            | mask("</s>") & ~unnamed[:, None]
+            | mask("</s>") & (~unnamed & (link > 0))[:, None]
             | mask(f"close view picture {kinds.NUMBERS} {kinds.AGES}") & safe & (link == 0)[:, None]
             | mask(kinds.COLOURS) & safe & (thing_is_due & is_one & after_a)[:, None]
             | mask("standing sitting walking") & safe & (state == _CLASS["person"])[:, None]
             | tf.gather(grammar.verbs_of_kind, kind) & can_go_on[:, None]
             | _any_of(open_links, grammar.links) & safe
-            | tf.gather(grammar.leads_to, link) & nouns & ~(mask(_NO_A) & after_a[:, None])
+            | tf.gather(grammar.leads_to, link)
+            & nouns
+            & ~(mask(kinds.NO_ARTICLE) & after_a[:, None])
         )
+        allowed &= ~after_a[:, None] | (grammar.articles == last[:, None])
         allowed = tf.where(
             is_thing, thing_is_next[:, None], allowed & tf.gather(grammar.after, state)
         )
