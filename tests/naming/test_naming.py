@@ -118,7 +118,7 @@ def test_a_person_and_a_number_are_said_only_if_their_cues_are_there():
     player, otters = photo_of("man", "harmonica", "harmonica"), photo_of("otter", "otter")
     photos = [
         photo + 10 * sign * cue
-        for photo, cue in [(player, cues.person), (otters, cues.several)]
+        for photo, cue in [(player, cues.person), (otters - 10 * cues.person, cues.several)]
         for sign in (1, -1)
     ]
     with_one, without, many, one = (c.words for [c] in model.caption_features(np.array(photos)))
