@@ -185,7 +185,8 @@ class NamingDecoder(Decoder):
         packed = lexicon.spell(packed, plan.token)
         gap = self.nouns.gap(scores, lexicon.best_noun(scores, packed[:, :, : search.max_length]))
         words = tf.gather(packed, places, batch_dims=2)
-        written = Written(*found, words, of_rewritten(sureness, gap), moved.features)
+        confidence = of_rewritten(sureness, gap)
+        written = Written(found.actions, found.log_probs, words, confidence, moved.features)
         is_named = is_asked | (found.log_probs[:, 0] > NEVER)
         return tf.nest.map_structure(functools.partial(_by_photo, is_named), written, plain)
 
