@@ -1,6 +1,5 @@
 """From photos to features with a converted backbone, without TensorFlow."""
 
-import threading
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -43,19 +42,19 @@ class LiteRTBackbone:
                 f"{path}: not a backbone that LiteRT can load ({error}). Export it again."
             ) from None
         self._input, self._output = pixels["index"], features["index"]
-        self._lock = threading.Lock()
-        self._pool = ThreadPoolExecutor(extraction.READERS)
+        self._readers, self._invoker = ThreadPoolExecutor(extraction.READERS), ThreadPoolExecutor(1)
 
     def extract(self, photos: Iterable[PhotoSource]) -> Iterator[np.ndarray | TpgnError]:
         """Yields each photo's features, or the reason it could not be read, in order."""
-        return extraction.work_ahead(self._pool, self._features, photos, _PHOTOS_AHEAD)
+        return extraction.work_ahead(self._readers, self._features, photos, _PHOTOS_AHEAD)
 
     def _features(self, photo: PhotoSource) -> np.ndarray:
-        pixels = self._squashed(photo)
-        with self._lock:
-            self._graph.set_tensor(self._input, pixels[None])
-            self._graph.invoke()
-            return self._graph.get_tensor(self._output)[0]
+        return self._invoker.submit(self._invoke, self._squashed(photo)).result()
+
+    def _invoke(self, pixels: np.ndarray) -> np.ndarray:
+        self._graph.set_tensor(self._input, pixels[None])
+        self._graph.invoke()
+        return self._graph.get_tensor(self._output)[0]
 
     def _squashed(self, photo: PhotoSource) -> np.ndarray:
         """Pillow's bilinear filter is antialiased, as `Backbone.resize` is."""
