@@ -34,13 +34,11 @@ class LiteRTBackbone:
                 self._graph = Interpreter(str(path), num_threads=threads)
                 self._graph.allocate_tensors()
             [pixels], [features] = self._graph.get_input_details(), self._graph.get_output_details()
-            (_, self.size, _, _), (_, self.width) = (
-                t["shape"].tolist() for t in (pixels, features)
-            )
         except (ValueError, RuntimeError) as error:
             raise TpgnError(
                 f"{path}: not a backbone that LiteRT can load ({error}). Export it again."
             ) from None
+        self.size, self.width = int(pixels["shape"][1]), int(features["shape"][1])
         self._input, self._output = pixels["index"], features["index"]
         self._readers, self._invoker = ThreadPoolExecutor(extraction.READERS), ThreadPoolExecutor(1)
 

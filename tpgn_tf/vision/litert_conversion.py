@@ -42,11 +42,8 @@ def convert_backbone(backbone: Backbone, weights: str = "int8") -> bytes:
     exact = flatbuffer_utils.read_model_from_bytearray(convert(graph, None, what))
     for name, original in _kernels(exact).items():
         if kernel := small.get(name):
-            kernel.type, kernel.quantization, kernel.buffer = (
-                original.type,
-                None,
-                len(model.buffers),
-            )
+            kernel.type, kernel.quantization = original.type, None
+            kernel.buffer = len(model.buffers)
             model.buffers.append(exact.buffers[original.buffer])
     return bytes(flatbuffer_utils.convert_object_to_bytearray(model))
 

@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tpgn_tf.vision.catalogue import SIGLIP_WEIGHTS, SIGLIP_WIDTH
+from tpgn_tf.vision.catalogue import SIGLIP_WEIGHTS
 from tpgn_tf.vision.frozen_layer import FrozenLayer
 
-WIDTH = SIGLIP_WIDTH
 DEPTH, HEADS, _PATCH = 12, 12, 16
 NORM_EPSILON = 1e-6
 
@@ -44,10 +43,10 @@ class Rows:
         return tf.reshape(tf.transpose(shares @ heads(v, keys), [0, 2, 1, 3]), [-1, v.shape[1]])
 
 
-class Columns(Rows):
+class Columns:
     """Keeps them as [width, positions]. In float32, that takes a quarter less time with AVX2."""
 
-    width_axis = 0
+    width_axis, precision = 0, tf.float32
 
     def lay(self, rows: Any) -> Any:
         return tf.transpose(rows)
@@ -66,6 +65,9 @@ class Columns(Rows):
         shares = tf.nn.softmax(tf.matmul(heads(q, queries), heads(k, keys), transpose_a=True))
         mixed = tf.matmul(heads(v, keys), shares, transpose_b=True)
         return tf.reshape(tf.transpose(mixed, [0, 2, 1, 3]), [v.shape[0], -1])
+
+
+Layout = Rows | Columns
 
 
 class Tower(FrozenLayer):
@@ -87,7 +89,7 @@ class Tower(FrozenLayer):
             self.held[name] = self.hold(value, "bfloat16" if bfloat16 and is_kernel else "float32")
         self.built = True
 
-    def encode(self, embedded: Any, layout: Rows) -> Any:
+    def encode(self, embedded: Any, layout: Layout) -> Any:
         """Takes the embedded positions of whole sequences, one sequence after another."""
         positions = self.read("embeddings.position_embedding.weight")
         length, width = positions.shape
@@ -102,22 +104,22 @@ class Tower(FrozenLayer):
     def read(self, name: str, precision: Any = tf.float32) -> Any:
         return tf.cast(self.held[name].value, precision)
 
-    def dense(self, x: Any, name: str, layout: Rows) -> Any:
+    def dense(self, x: Any, name: str, layout: Layout) -> Any:
         kernel, bias = (self.read(f"{name}.{part}", x.dtype) for part in ("weight", "bias"))
         return layout.project(x, kernel, bias)
 
-    def norm(self, x: Any, name: str, layout: Rows) -> Any:
+    def norm(self, x: Any, name: str, layout: Layout) -> Any:
         gain, bias = (layout.along_width(self.read(f"{name}.{p}")) for p in ("weight", "bias"))
         x -= tf.reduce_mean(x, layout.width_axis, keepdims=True)
         x *= tf.math.rsqrt(tf.reduce_mean(x * x, layout.width_axis, keepdims=True) + NORM_EPSILON)
         return tf.cast(x * gain + bias, layout.precision)
 
-    def mlp(self, x: Any, name: str, layout: Rows) -> Any:
+    def mlp(self, x: Any, name: str, layout: Layout) -> Any:
         hidden = _gelu(self.dense(x, f"{name}.fc1", layout))
         return _exact(self.dense(hidden, f"{name}.fc2", layout))
 
     def attend(
-        self, asking: Any, queries: int, memory: Any, keys: int, name: str, layout: Rows
+        self, asking: Any, queries: int, memory: Any, keys: int, name: str, layout: Layout
     ) -> Any:
         q = self.dense(asking, f"{name}.q_proj", layout)
         k, v = (self.dense(memory, f"{name}.{role}_proj", layout) for role in "kv")
@@ -137,7 +139,7 @@ class SigLIP(Tower):
 
     def call(self, pixels: Any) -> Any:
         rows = Rows(pixels.dtype)
-        layout = Columns(tf.float32) if pixels.dtype == tf.float32 else rows
+        layout = Columns() if pixels.dtype == tf.float32 else rows
         x = _exact(self.dense(patches(pixels), "embeddings.patch_embedding", rows))
         x = self.norm(self.encode(x, layout), "post_layernorm", layout)
         probe = tf.tile(self.read("head.probe", pixels.dtype)[0], [tf.shape(pixels)[0], 1])

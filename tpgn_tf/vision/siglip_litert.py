@@ -9,6 +9,7 @@ from tpgn_tf.vision.siglip import DEPTH, HEADS, NORM_EPSILON, SigLIP, patches
 
 # How many of the 196 tokens are left after the attention of each of these layers.
 TOKENS_LEFT = {6: 168, 7: 144, 8: 120, 9: 100, 10: 84, 11: 76}
+_LEAST_SHARE = 1e-6  # So that no average is of weights that are all zero.
 _LAYERS = [f"encoder.layers.{index}" for index in range(DEPTH)]
 
 
@@ -36,7 +37,7 @@ class LiteRTSigLIP:
             x += self._mix(tf.nn.softmax(scores + tf.math.log(sizes)), v, name)
             if index in self._tokens_left:
                 pooled_share = tf.reduce_mean(self._pooling(x, sizes), 0)
-                importance = tf.sqrt(sizes * pooled_share + NORM_EPSILON)
+                importance = tf.sqrt(sizes * pooled_share + _LEAST_SHARE)
                 x, sizes = merge(x, sizes, k, importance, self._tokens_left[index])
             x += self._mlp(x, f"{layer}.mlp")
         v = self._dense(_normalised(x), "head.attention.v_proj")

@@ -40,7 +40,7 @@ class TextTower(Tower):
         self._compiled = tf.function(self.call, [ids], autograph=False)
 
     def call(self, ids: Any) -> Any:
-        layout = Columns(tf.float32)
+        layout = Columns()
         x = self.encode(tf.gather(self.read("embeddings.token_embedding.weight"), ids), layout)
         last = self.norm(x[:, _LENGTH - 1 :: _LENGTH], "final_layer_norm", layout)
         return layout.lay(self.dense(last, "head", layout))
