@@ -171,7 +171,8 @@ class _Model:
     def __init__(self, features: dict[str, Any], photos: int) -> None:
         self._features, self._long_job = features, photos >= _MANY_PHOTOS
         self._options = flags.given(_DECODING)
-        self._export = _open_export()
+        path = given_export(_MODEL.value)
+        self._export = Folder.open(path) if path else None
         if self._export:
             self.source = _source(self._export.name, weights=self._export.digest)
             return
@@ -245,14 +246,6 @@ class _Server:
         return None
 
 
-def _open_export() -> Folder | None:
-    """The LiteRT export that --model names, if it names one."""
-    if not (path := given_export(_MODEL.value)):
-        return None
-    flags.refuse(["backbone_path", "precision", "words", "import"], IS_FIXED)
-    return Folder.open(path)
-
-
 def _digest(paths: Iterable[Path]) -> str:
     return hashlib.sha256(b"".join(path.read_bytes() for path in paths)).hexdigest()[:8]
 
@@ -278,6 +271,8 @@ def _check_flags(arguments: list[str]) -> None:
         flags.refuse(["tags"], "is not for --server")
     else:
         flags.refuse(["timeout", "retries"], "is for --server")
+    if given_export(_MODEL.value):
+        flags.refuse(["backbone_path", "precision", "words", "import", "processors"], IS_FIXED)
     if _JSON.value:
         flags.refuse(["tree"], "is not for --json, which has the tree in brackets")
     if not (_OUTPUT.value or _HTML.value or _SIDECARS.value):

@@ -177,7 +177,7 @@ def test_what_an_export_cannot_do_is_explained(use, message, exported):
 
 def test_an_export_is_not_changed_joined_or_replaced_unasked(exported, tmp_path):
     model, path = exported("cnn_lstm")
-    (tmp_path / "notes.txt").write_text("mine")
+    (tmp_path / "export.json").write_text("mine")
     for attempt, message in [
         (lambda: tpgn_tf.load(path, words=["quokka"]), "`words` cannot change"),
         (lambda: tpgn_tf.load(path, precision="float32"), "`precision` cannot change"),
@@ -191,7 +191,7 @@ def test_an_export_is_not_changed_joined_or_replaced_unasked(exported, tmp_path)
     ]:
         with pytest.raises(TpgnError, match=message):
             attempt()
-    assert [file.name for file in tmp_path.iterdir()] == ["notes.txt"]
+    assert [file.name for file in tmp_path.iterdir()] == ["export.json"]
 
 
 def test_an_operation_that_litert_lacks_is_named_and_nothing_is_written(tmp_path):
@@ -206,7 +206,8 @@ def test_overwriting_leaves_one_whole_export_and_the_users_files(exported, tmp_p
     (path / "notes.txt").write_text("mine")
     description = folder.Folder.open(other).description
     del description["files"]
-    folder.write(path, description, {"decoder.tflite": (other / "decoder.tflite").read_bytes()})
+    graphs = {"decoder.tflite": (other / "decoder.tflite").read_bytes()}
+    folder.write(path, description, graphs, overwrite=True)
     assert {file.name for file in path.iterdir()} == {"decoder.tflite", "export.json", "notes.txt"}
     assert tpgn_tf.load(path).caption(tiny.features(1)[0]).words[0] == "a"
 

@@ -8,7 +8,6 @@ from tpgn_tf import runtime
 from tpgn_tf.decoding.options import DecodingOptions
 from tpgn_tf.errors import UsageError
 from tpgn_tf.litert import folder
-from tpgn_tf.litert.folder import WEIGHTS
 from tpgn_tf.vision.backbone_spec import EXTERNAL
 
 if TYPE_CHECKING:
@@ -88,8 +87,7 @@ def export(
         path = Path(export_dir or f"saved_models/{model.name}")
         return write_version(decoder, chosen, backbone, path)
     path = Path(export_dir or f"saved_models/{model.name}_litert")
-    folder.require_free(path, overwrite)
-    write_export(decoder, chosen, backbone, weights or "int8", path)
+    write_export(decoder, chosen, backbone, weights or "int8", path, overwrite)
     return path
 
 
@@ -98,7 +96,7 @@ def _check_format(format: str, weights: str | None, overwrite: bool) -> None:
         raise UsageError(f"`format` is {format!r}. It must be {' or '.join(FORMATS)}.")
     if weights and format != "litert":
         raise UsageError("`weights` is for `format=litert`. A SavedModel's are float32.")
-    if weights and weights not in WEIGHTS:
-        raise UsageError(f"`weights` is {weights!r}. It must be {' or '.join(WEIGHTS)}.")
+    if weights and weights not in folder.WEIGHTS:
+        raise UsageError(f"`weights` is {weights!r}. It must be {' or '.join(folder.WEIGHTS)}.")
     if overwrite and format != "litert":
         raise UsageError("`overwrite` is for `format=litert`. A SavedModel takes the next number.")

@@ -19,8 +19,8 @@ class LiteRTPipeline(BasePipeline):
     decoder: LiteRTDecoder
 
     def __init__(self, folder: Folder) -> None:
-        self.name, self._path, self.decoder = folder.name, folder.path, LiteRTDecoder(folder)
-        self.backbones = self.decoder.backbones
+        self.name, self.decoder = folder.name, LiteRTDecoder(folder)
+        self.backbones, self._path = self.decoder.backbones, folder.path.absolute()
 
     def score(self, *arguments: Any, **options: Any) -> NoReturn:
         raise self._needs_the_model("score()")

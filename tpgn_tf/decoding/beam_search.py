@@ -78,9 +78,8 @@ class DiverseBeamSearch(BeamSearch):
 
     def collect(self, ended: Ended) -> Hypotheses:
         places = tf.range(self.groups * self.beam_size)
-        same = tf.reduce_all(
-            tf.expand_dims(ended.actions, 2) == tf.expand_dims(ended.actions, 1), axis=-1
-        )
+        agree = tf.expand_dims(ended.actions, 2) == tf.expand_dims(ended.actions, 1)
+        same = tf.reduce_all(agree, axis=-1)
         repeated = tf.reduce_any(same & (places[:, None] > places), axis=-1)
         score, log_prob = (tf.where(repeated, FORBIDDEN, t) for t in (ended.score, ended.log_prob))
         return super().collect(ended._replace(score=score, log_prob=log_prob))

@@ -126,12 +126,11 @@ class BaseDecoder:
         return options
 
     def constraints(self, options: DecodingOptions) -> Constraints:
-        noun, tags, derivation = PAD, [], []
+        noun = PAD
         if self.open_nouns and options.naming:
             noun, options = self.open_nouns.required(options)
         prefix, ban, require = options.word_ids(self.spec)
-        if options.pattern or options.like:
-            tags, derivation = read_pattern(self.spec, self.roles, options)
+        tags, derivation = read_pattern(self.spec, self.roles, options)
         return Constraints(
             prefix=_padded([prefix]),
             ban=_padded(ban)[None],
@@ -187,7 +186,7 @@ class BaseDecoder:
 
     def banks(self, options: DecodingOptions, processors: Sequence[LogitsProcessor]) -> int:
         """About how many times its beam the required words make a search keep."""
-        return 1 + np.count_nonzero(self.constraints(options).require)
+        return 1 + int(np.count_nonzero(self.constraints(options).require))
 
     def captions(self, written: Written, n: int) -> list[list[Caption]]:
         """Each photo's first n, of those that the search found."""

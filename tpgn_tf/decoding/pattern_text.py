@@ -35,7 +35,9 @@ def parts_of_speech(grammar: rules.Grammar) -> list[str]:
 def read_pattern(
     spec: ModelSpec, roles: WordClasses | None, options: DecodingOptions
 ) -> tuple[list[int], list[int]]:
-    """The `tags` or the `derivation` of `Constraints`, or an error that says why there is none."""
+    """The `tags` or the `derivation` of `Constraints`, if the options give either."""
+    if not (options.pattern or options.like):
+        return [], []
     name, text = ("pattern", options.pattern) if options.pattern else ("like", options.like)
     if not (tags := allowed_tags(spec.grammar, roles)):
         raise UsageError(

@@ -86,9 +86,8 @@ def _parser(grammar: Grammar) -> Any:
     def parse(ids: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         places = tf.range(tf.shape(ids)[1] + 1)
         matched = tf.gather(matches, tf.pad(ids, [[0, 0], [0, 1]]))
-        leaves = tf.expand_dims(tf.transpose(matched, [2, 0, 1]), 3) & (
-            places[:, None] + 1 == places
-        )
+        one_word = places[:, None] + 1 == places
+        leaves = tf.expand_dims(tf.transpose(matched, [2, 0, 1]), 3) & one_word
 
         def rise(tags: tf.Tensor, expansions: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
             """Adds a level to each chart, [levels, …]."""

@@ -14,9 +14,15 @@ from tpgn_tf.vision.litert_conversion import convert, convert_backbone
 
 
 def write_export(
-    decoder: Decoder, options: DecodingOptions, backbone: Backbone | None, weights: str, path: Path
+    decoder: Decoder,
+    options: DecodingOptions,
+    backbone: Backbone | None,
+    weights: str,
+    path: Path,
+    overwrite: bool,
 ) -> None:
     """`weights` is "int8" or "float16". With no backbone, the export takes features."""
+    folder.require_free(path, overwrite)
     progress.say("Converting the decoder.")
     # From float16, LiteRT would unpack a copy of the weights for every search in the graph.
     own = None if weights == "float16" else weights
@@ -24,7 +30,7 @@ def write_export(
     if backbone:
         progress.say("Converting the backbone.")
         graphs[folder.BACKBONE_FILE] = convert_backbone(backbone, weights)
-    folder.write(path, {"weights": weights, **_description(decoder, options)}, graphs)
+    folder.write(path, {"weights": weights, **_description(decoder, options)}, graphs, overwrite)
 
 
 def _description(decoder: Decoder, options: DecodingOptions) -> dict[str, Any]:

@@ -12,6 +12,7 @@ from typing import Any
 from tpgn_tf.errors import TpgnError, UsageError
 from tpgn_tf.io import files
 from tpgn_tf.io.formats import Format
+from tpgn_tf.saved_models import MODEL_FILE
 
 FORMAT = Format("tpgn-tf LiteRT export", 1)
 DESCRIPTION_FILE, BACKBONE_FILE, DECODER_FILE = "export.json", "backbone.tflite", "decoder.tflite"
@@ -57,8 +58,14 @@ class Folder:
 
 
 def is_export(path: Path) -> bool:
-    """Whether a folder has any file of one, even if it is not whole."""
-    return any(os.path.isfile(path / n) for n in (DESCRIPTION_FILE, BACKBONE_FILE, DECODER_FILE))
+    """Whether a folder holds one, even in part. Other programs write an export.json too."""
+    if os.path.isfile(path / MODEL_FILE):
+        return False
+    if any(os.path.isfile(path / name) for name in (BACKBONE_FILE, DECODER_FILE)):
+        return True
+    with contextlib.suppress(OSError), (path / DESCRIPTION_FILE).open("rb") as file:
+        return FORMAT.name.encode() in file.read(100)
+    return False
 
 
 def given_export(models: Name | Sequence[Name]) -> Path | None:
@@ -73,7 +80,7 @@ def given_export(models: Name | Sequence[Name]) -> Path | None:
 
 
 def require_free(path: Path, overwrite: bool) -> None:
-    """Call it before the work. Only an export is ever replaced."""
+    """Only an export is ever replaced."""
     if path.exists() and not path.is_dir():
         raise UsageError(f"`export_dir={path}` is a file. Name a folder.")
     if is_export(path) and not overwrite:
@@ -83,13 +90,16 @@ def require_free(path: Path, overwrite: bool) -> None:
     files.require_writable(path / DESCRIPTION_FILE, "export_dir", overwrite=True)
 
 
-def write(path: Path, description: dict[str, Any], graphs: Mapping[str, bytes]) -> None:
+def write(
+    path: Path, description: dict[str, Any], graphs: Mapping[str, bytes], overwrite: bool
+) -> None:
     """No file is replaced before all are written, and the description is the last."""
     recorded = {name: {"bytes": len(b), "crc32": zlib.crc32(b)} for name, b in graphs.items()}
     content = FORMAT.stamp({"files": recorded, **description})
     content["crc32"] = _checksum_of_json(content)
     contents = {DESCRIPTION_FILE: json.dumps(content).encode(), **graphs}
     with files.lock_file(path / DESCRIPTION_FILE), contextlib.ExitStack() as stack:
+        require_free(path, overwrite)
         for name, each in contents.items():
             stack.enter_context(files.atomic_writer(path / name)).write(each)
     if BACKBONE_FILE not in graphs:

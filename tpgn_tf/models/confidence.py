@@ -16,8 +16,8 @@ _PREFIX = "confidence/"
 # Set on the validation photos of docs/naming.md.
 _GAP_MEAN, _GAP_SPREAD, _GAP_LIMIT, _GAP_WEIGHT = 2.1, 1.6, 8.0, 0.4
 _SHARE_WEIGHT, _PLAIN_WEIGHT, _REWRITTEN_BIAS = 2.6, 0.35, -1.6
-# LiteRT has no error function, so Φ and its inverse are read from a table of its lower half. They
-# are right to 1e-6. With more than 1,024 entries, LiteRT's converter would round it to int8.
+# LiteRT has no error function, so Φ and its inverse are read from a table of its lower half. Φ is
+# right to 1e-6. With more than 1,024 entries, LiteRT's converter would round it to int8.
 _DEVIATIONS = np.linspace(-5.2, 0, 1000, dtype=np.float32)
 _TAIL = np.array([statistics.NormalDist().cdf(x) for x in _DEVIATIONS.tolist()], np.float32)
 

@@ -55,7 +55,8 @@ class LiteRTServable(Servable):
                 answer = {"error": str(error).removeprefix("the photo: ")}
             for name in answer.keys() & outputs.keys():
                 values = _encoded(answer[name]) if outputs[name].dtype == object else answer[name]
-                outputs[name][(index, *map(slice, np.shape(values)))] = values
+                place: Any = (index, *map(slice, np.shape(values)))
+                outputs[name][place] = values
         return outputs
 
     def _features(self, rows: list[dict[str, Any]]) -> Iterator[np.ndarray | TpgnError]:
