@@ -19,6 +19,7 @@ A, B, C, D = range(4, SIZE)
 
 class Markov:
     spec = SimpleNamespace(vocabulary=VOCABULARY, feature_width=SIZE**2, grammar=None)
+    roles = None
 
     def max_actions(self, max_length):
         return max_length

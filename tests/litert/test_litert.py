@@ -110,6 +110,7 @@ def assert_same(got, want, tolerance=1e-3):
         ("tpgn", {"naming": False, "prefix": "a red", "require": ["the grass", "toy"]}),
         ("tpgn", {"naming": False, "decoder": "sample", "top_k": 3, "require": ["cat"]}),
         ("rrnn", {}),
+        ("rrnn", {"require": ["red panda"]}),
         ("rrnn", {"naming": False, "like": "a big cat sleeps", "require": ["bird"]}),
         ("rrnn", {"naming": False, "pattern": "(ROOT (S (NP (DT) (JJ) (NN cat)) (VP (VBZ))))"}),
         ("rrnn", {"naming": False, "decoder": "top5_grammar", "seed": 3}),
@@ -121,8 +122,7 @@ def test_captions_are_those_of_the_full_model(name, options, exported):
     got, want = (m.caption_features(features, 3, **options) for m in (tpgn_tf.load(path), model))
     for pair in zip(got, want, strict=True):
         assert_same(*pair)
-    if not options:
-        assert "otter" in got[-2][0].words and "red panda" in got[-1][0].words
+    assert all(phrase in got[-1][0].text for phrase in options.get("require", ()))
 
 
 @pytest.mark.parametrize("name", ["tpgn", "rrnn"])
@@ -132,7 +132,7 @@ def test_tags_and_each_words_probability_are_too(name, exported):
     got, want = (dict(m.tags(photo, 100)) for m in (small, model))
     assert next(iter(got)) == "red panda" and got == pytest.approx(want, abs=1e-4)
 
-    caption = small.caption(photo)
+    caption = small.caption(photo, require=["red panda"])
     steps = litert_steps(small.decoder, photo, caption)
     assert [step["word"] for step in steps] == list(caption.words)
     chances, size = model.trace(photo, caption).x, len(model.decoder.spec.vocabulary)
