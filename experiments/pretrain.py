@@ -10,7 +10,8 @@ from tpgn_tf.experiments import command, train
 from tpgn_tf.models.tpgn.config import AUTOENCODER
 
 _NOT_ITS_OWN = {"architecture", "use_image", "image_dropout", "image_start", "units", "select_by"}
-_NOT_ITS_OWN |= {"objective", "samples", "candidates", "baseline", "beam_size", "length_penalty"}
+_NOT_ITS_OWN |= {"objective", "samples", "candidates", "baseline", "entropy", "neighbours"}
+_NOT_ITS_OWN |= {"beam_size", "length_penalty"}
 
 
 def main(_: list[str]) -> None:

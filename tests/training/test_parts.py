@@ -9,11 +9,14 @@ from numpy.testing import assert_allclose
 from tests import tiny
 from tpgn_tf import TpgnError
 from tpgn_tf.data import order
+from tpgn_tf.data.features.synthetic import SyntheticFeatures
 from tpgn_tf.decoding.decoder import Decoder
 from tpgn_tf.decoding.options import DecodingOptions
+from tpgn_tf.evaluation.cider import CiderD
 from tpgn_tf.text.vocabulary import END, PAD, START, UNKNOWN
 from tpgn_tf.training import distribution
 from tpgn_tf.training.config import TrainConfig
+from tpgn_tf.training.consensus import Consensus, Neighbours
 from tpgn_tf.training.history import History
 from tpgn_tf.training.optimizer import Adam
 from tpgn_tf.training.self_critical import SelfCritical
@@ -81,15 +84,14 @@ def test_self_critical_weights_are_rewards_less_greedy_and_the_end_token_counts(
     critic = SelfCritical(model, data, None, TrainConfig(samples=3, baseline="greedy"))
 
     def reward(text, ended=True):
-        return critic.reward(
-            0, np.array(model.spec.vocabulary.encode(text.split()) + [END] * ended)
-        )
+        words = model.spec.vocabulary.encode(text.split()) + [END] * ended
+        return critic.rewards([0], None, np.array([[words]])).item()
 
     assert reward("a red dog runs") > reward("a red dog runs", ended=False)
     assert reward("a red dog runs") > reward("a red dog runs on the") > reward("a white cat runs")
 
     batch = critic.batch(np.array([0, 5]), [0, 0])
-    rewards = list(map(critic.reward, [0, 0, 0, 5, 5, 5], batch["words"]))
+    rewards = critic.rewards([0, 5], None, batch["words"].reshape(2, 3, -1)).ravel()
     baselines = (rewards - batch["weights"]).reshape(2, 3)
     assert_allclose(baselines, baselines[:, [0, 0, 0]], atol=1e-5)
     assert np.ptp(batch["weights"]) > 0
@@ -97,6 +99,16 @@ def test_self_critical_weights_are_rewards_less_greedy_and_the_end_token_counts(
     by_others = SelfCritical(model, data, None, TrainConfig(samples=3))
     weights = by_others.batch(np.array([0, 5]), [0, 0])["weights"]
     assert weights[0] == pytest.approx(rewards[0] - np.mean(rewards[1:3]), abs=1e-5)
+
+
+def test_a_comma_that_people_did_not_write_costs_reward(data):
+    model = tiny.model()
+    critic = SelfCritical(model, data, None, TrainConfig())
+    critic._tokens = [*critic._tokens, ","]
+    a, red, dog, runs = model.spec.vocabulary.encode(["a", "red", "dog", "runs"])
+    words = [[a, red, dog, runs, END, PAD], [a, red, len(critic._tokens) - 1, dog, runs, END]]
+    [[plain, with_comma]] = critic.rewards([0], None, np.array([words]))
+    assert plain > with_comma
 
 
 def test_self_critical_candidates_can_be_each_photos_own_beam(data):
@@ -110,6 +122,57 @@ def test_self_critical_candidates_can_be_each_photos_own_beam(data):
         model.spec.vocabulary.encode(caption.words) for beam in beams for caption in beam
     ]
     assert_allclose(batch["weights"].reshape(2, 3).sum(axis=1), 0, atol=1e-5)
+
+
+def test_the_entropy_bonus_is_a_share_of_minus_the_log_probability(data):
+    model, photos = tiny.model(), np.array([0, 5])
+    without, with_bonus = (
+        SelfCritical(model, data, None, TrainConfig(samples=3, candidates="beam", entropy=weight))
+        .batch(photos, [0, 0])["weights"]
+        .reshape(2, 3)
+        for weight in (0, 0.1)
+    )
+    features = data.features_of([data.split("train")[i] for i in photos])
+    beams = Decoder(model).n_best(features, DecodingOptions(allow_repeats=True), 3)
+    bonus = -0.1 * np.array([[caption.log_prob for caption in beam] for beam in beams])
+    others = (bonus.sum(axis=1, keepdims=True) - bonus) / 2
+    assert_allclose(with_bonus - without, bonus - others, atol=1e-5)
+
+
+_SENTENCES = st.lists(st.sampled_from(["a", "dog", "on", "grass"]), min_size=1, max_size=7)
+
+
+@given(
+    groups=st.lists(st.lists(_SENTENCES, min_size=1, max_size=3), min_size=2, max_size=4),
+    captions=st.lists(_SENTENCES, min_size=1, max_size=3),
+)
+def test_the_consensus_is_cider_against_all_of_the_neighbours_references(groups, captions):
+    cider = CiderD([*groups, *groups, [["cat"]]])  # Two photos have each n-gram of the groups.
+    sizes = [len(group) for group in groups[:2]]
+    each = [[cider.score(photo, caption) for caption in captions] for photo in (0, 1)]
+    expected = np.average(each, axis=0, weights=sizes)
+    assert_allclose(Consensus(cider).scores([0, 1], captions), expected, atol=1e-5)
+
+
+def test_neighbours_are_the_likeliest_groups_and_give_half_of_the_reward(data):
+    groups, synthetic = data.training_captions(), SyntheticFeatures(data)
+    features = data.features_of(data.split("train"))[:2]
+    covariance = synthetic.spread.T @ synthetic.spread
+    covariance += 0.3 * np.diag(covariance).mean() * np.eye(len(covariance))
+    gaps = features[:, None] - synthetic.predict(groups)
+    distances = np.einsum("pgi,ij,pgj->pg", gaps, np.linalg.inv(covariance), gaps)
+    nearest = Neighbours(synthetic, groups)(features, 4)
+    found = np.sort(np.take_along_axis(distances, nearest, 1))
+    assert_allclose(found, np.sort(distances)[:, :4], rtol=1e-3)
+
+    model, caption = tiny.model(), [*groups[0][0].split(), "</s>"]
+    words = np.array([[[*model.spec.vocabulary.encode(caption[:-1]), END]]] * 2)
+    own, mixed = (
+        SelfCritical(model, data, None, TrainConfig(neighbours=n)).rewards([0, 1], features, words)
+        for n in (0, 4)
+    )
+    consensus = Consensus(CiderD(groups, lambda text: [*text.split(), "</s>"]))
+    assert_allclose(2 * mixed - own, [consensus.scores(n, [caption]) for n in nearest], atol=1e-5)
 
 
 def test_a_sample_cannot_be_made_unlikely_by_predicting_tokens_that_are_never_drawn(data):

@@ -10,13 +10,15 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-_ORDERS = 4
+ORDERS = 4
 _SIGMA = 6.0  # Of the Gaussian penalty on a difference in length.
 _COUNTED_PHOTOS = 125_000  # More than COCO has. Counting further would only cost memory.
 _CACHED_PHOTOS = 10_000  # About 200 MB. Caching all of COCO would take ten times that.
 
 
-class _Vector(NamedTuple):
+class Vector(NamedTuple):
+    """A caption's TF-IDF weights, and their norm for each order of n-gram."""
+
     weights: dict[tuple[str, ...], float]
     norms: list[float]
     length: int
@@ -33,6 +35,9 @@ class CiderD:
     Args:
       references: Photo, then reference, then token. Document frequencies come from these.
       split: Gives a reference's tokens, if it is kept in a smaller form.
+
+    Attributes:
+      idf: Of the n-grams that several photos have.
     """
 
     def __init__(
@@ -43,17 +48,20 @@ class CiderD:
         for photo in (counted := references[:_COUNTED_PHOTOS]):
             frequency.update({gram for each in photo for gram in _ngrams(split(each))})
         self._max_idf = math.log(max(1, len(counted)))
-        self._idf = {gram: self._max_idf - math.log(n) for gram, n in frequency.items() if n > 1}
-        self._reference_vectors = functools.lru_cache(_CACHED_PHOTOS)(self._vectors_of)
+        self.idf = {gram: self._max_idf - math.log(n) for gram, n in frequency.items() if n > 1}
+        self._reference_vectors = functools.lru_cache(_CACHED_PHOTOS)(self.references)
 
     @classmethod
     def of_tokenized(cls, references: Sequence[Sequence[str]]) -> "CiderD":
         """For references as a data set stores them, with their tokens joined by spaces."""
         return cls(references, lambda tokens: scored_tokens(tokens.split(" ")))
 
+    def __len__(self) -> int:
+        return len(self._references)
+
     def score(self, photo: int, tokens: Sequence[str]) -> float:
         """The CIDEr-D of one caption, from 0 to 10. A corpus's score is the mean of these."""
-        candidate = self._vector(tokens)
+        candidate = self.vector(tokens)
         references = self._reference_vectors(photo)
         total = sum(_similarity(candidate, reference) for reference in references)
         return 10 * total / max(1, len(references))
@@ -62,29 +70,33 @@ class CiderD:
         """Of one tokenized caption for each photo, in order. Punctuation is dropped."""
         return [self.score(photo, scored_tokens(tokens)) for photo, tokens in enumerate(captions)]
 
-    def _vectors_of(self, photo: int) -> list[_Vector]:
-        return [self._vector(self._split(each)) for each in self._references[photo]]
+    def references(self, photo: int) -> list[Vector]:
+        return [self.vector(self._split(each)) for each in self._references[photo]]
 
-    def _vector(self, tokens: Sequence[str]) -> _Vector:
-        weights, squares = {}, [0.0] * _ORDERS
+    def vector(self, tokens: Sequence[str]) -> Vector:
+        weights, squares = {}, [0.0] * ORDERS
         for gram, count in collections.Counter(_ngrams(tokens)).items():
-            weights[gram] = weight = count * self._idf.get(gram, self._max_idf)
+            weights[gram] = weight = count * self.idf.get(gram, self._max_idf)
             squares[len(gram) - 1] += weight * weight
         # The reference code measures length in bigrams.
-        return _Vector(weights, [math.sqrt(square) for square in squares], max(0, len(tokens) - 1))
+        return Vector(weights, [math.sqrt(square) for square in squares], max(0, len(tokens) - 1))
 
 
 def _ngrams(tokens: Sequence[str]) -> Iterator[tuple[str, ...]]:
-    for order in range(1, _ORDERS + 1):
+    for order in range(1, ORDERS + 1):
         yield from zip(*(tokens[start:] for start in range(order)), strict=False)
 
 
-def _similarity(candidate: _Vector, reference: _Vector) -> float:
+def _similarity(candidate: Vector, reference: Vector) -> float:
     """The clipped cosine, averaged over n-gram orders, times the length penalty."""
     total = 0.0
     for gram, weight in candidate.weights.items():
         if theirs := reference.weights.get(gram):
             order = len(gram) - 1
             total += min(weight, theirs) * theirs / candidate.norms[order] / reference.norms[order]
-    penalty = math.exp(-((candidate.length - reference.length) ** 2) / (2 * _SIGMA**2))
-    return penalty * total / _ORDERS
+    return length_penalty(candidate.length - reference.length) * total / ORDERS
+
+
+def length_penalty(excess: Any) -> Any:
+    """For a caption that is longer than its reference by `excess`, a number or an array."""
+    return math.e ** (-(excess**2) / (2 * _SIGMA**2))

@@ -85,6 +85,13 @@ class TrainConfig(Settings):
         "self_critical: what a sample must beat, the others or greedy's.",
         choices=("samples", "greedy"),
     )
+    entropy: float = setting(0.0, "self_critical: the weight of an entropy bonus.", 0, 10)
+    neighbours: int = setting(
+        0,
+        "self_critical: take half of the reward from the captions of this many similar photos.",
+        0,
+        1000,
+    )
     bfloat16: bool = bfloat16_setting()
     seed: int = seed_setting()
 
@@ -92,7 +99,7 @@ class TrainConfig(Settings):
         """The settings that can have no effect beside the others, each with the cause."""
         causes: dict[str, str] = {}
         if self.objective != "self_critical":
-            names = "samples", "candidates", "baseline"
+            names = "samples", "candidates", "baseline", "entropy", "neighbours"
             causes |= dict.fromkeys(names, "it is for `objective=self_critical`")
         if self.schedule != "exponential":
             causes["decay"] = f"`schedule={self.schedule}` sets the rate"

@@ -10,20 +10,27 @@ from tpgn_tf.data.dataset import Dataset
 from tpgn_tf.data.features.synthetic import SyntheticFeatures
 from tpgn_tf.decoding.decoder import Decoder
 from tpgn_tf.decoding.options import DecodingOptions
-from tpgn_tf.evaluation.cider import CiderD, scored_tokens
+from tpgn_tf.evaluation.cider import CiderD
 from tpgn_tf.models.base import Captioner
 from tpgn_tf.models.examples import Batch
 from tpgn_tf.text.vocabulary import END, SPECIAL_TOKENS
 from tpgn_tf.training.batches import Batches
 from tpgn_tf.training.config import TrainConfig
+from tpgn_tf.training.consensus import Consensus, Neighbours
+
+_LEAST_LOG_PROB = -100  # For the empty places of a beam that found too few captions.
 
 
 class SelfCritical(Batches):
     """Makes batches of the model's own samples, each weighted by how far it beats a baseline.
 
     The gradient of the weighted -log P is then the paper's policy gradient, so the training
-    step serves unchanged. The reward is CIDEr-D with the end token as a word: without it, a
-    model learns to stop on a common n-gram such as "with a".
+    step serves unchanged. The reward is CIDEr-D with the end token and punctuation as words:
+    a model would otherwise learn to stop on a common n-gram such as "with a", and scatter commas.
+    With `neighbours`, half of it is against the captions of similar photos: see `Consensus`.
+
+    `entropy` adds that much of a caption's -log P to its reward. Training then tends to
+    log P = reward / entropy + constant, where it would otherwise put all of P on one caption.
 
     The samples are random, as in the paper, or the candidates of a beam. Those give a biased
     gradient, but it is spent on the captions that the model would really say. The baseline is the
@@ -53,14 +60,20 @@ class SelfCritical(Batches):
         self._decoder, self._tokens = Decoder(model), model.spec.vocabulary.tokens
         self._options = functools.partial(DecodingOptions.for_model, model.spec, allow_repeats=True)
         self._steps = model.max_actions(model.spec.config.max_length)
-        self._cider = CiderD(
-            references,
-            lambda tokens: [*scored_tokens(tokens.split(" ")), SPECIAL_TOKENS[END]],
-        )
+        self._cider = CiderD(references, lambda tokens: [*tokens.split(" "), SPECIAL_TOKENS[END]])
+        if config.neighbours:
+            self._neighbours = Neighbours(synthetic or SyntheticFeatures(dataset), references)
+            self._consensus = Consensus(self._cider)
 
-    def reward(self, photo: int, words: np.ndarray) -> float:
-        """CIDEr-D of padded word ids, for the photo with this index."""
-        return self._cider.score(photo, scored_tokens([self._tokens[w] for w in words[words > 0]]))
+    def rewards(self, photos: np.ndarray, features: np.ndarray, words: np.ndarray) -> np.ndarray:
+        """CIDEr-D of padded word ids [photos, captions, steps], for the photos at these indices."""
+        tokens = [[[self._tokens[w] for w in ids[ids > 0]] for ids in each] for each in words]
+        pairs = zip(photos, tokens, strict=True)
+        own = np.array([[self._cider.score(photo, one) for one in each] for photo, each in pairs])
+        if not self.config.neighbours:
+            return own
+        nearest = self._neighbours(features, self.config.neighbours)
+        return (own + np.array(list(map(self._consensus.scores, nearest, tokens)))) / 2
 
     def batch(self, photos: np.ndarray, seed: Sequence[int]) -> Batch:
         """Samples captions for the photos with these indices."""
@@ -68,13 +81,11 @@ class SelfCritical(Batches):
         repeated, random = features.repeat(each, axis=0), np.random.default_rng([*seed, photos[0]])
         draws = random.random((len(repeated), self._steps), np.float32)
         if self.config.candidates == "beam":
-            words = self._search(features, None, beam_size=each)
+            words, rewards = self._scored(photos, features, None, beam_size=each)
         else:
-            words = self._search(repeated, draws, decoder="sample")
-        rewards = np.reshape(list(map(self.reward, photos.repeat(each), words)), (-1, each))
+            words, rewards = self._scored(photos, features, draws, decoder="sample")
         if self.config.baseline == "greedy":
-            greedy = self._search(features, draws[::each], decoder="sample", top_k=1)
-            baseline = np.array(list(map(self.reward, photos, greedy)))[:, None]
+            _, baseline = self._scored(photos, features, draws[::each], decoder="sample", top_k=1)
         else:
             baseline = (rewards.sum(axis=1, keepdims=True) - rewards) / (each - 1)
         return {
@@ -92,6 +103,11 @@ class SelfCritical(Batches):
             features[~real] = self._synthetic(photos[~real] - len(self._rows), seed)
         return features
 
-    def _search(self, features: np.ndarray, draws: Any, **options: Any) -> np.ndarray:
+    def _scored(
+        self, photos: np.ndarray, features: np.ndarray, draws: Any, **options: Any
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """A search's words, [captions, steps], and their whole rewards, [photos, captions]."""
         found = self._decoder.search(features, self._options(**options), draws)
-        return found.actions.numpy().reshape(-1, self._steps)
+        words, log_probs = found.actions.numpy(), np.maximum(found.log_probs, _LEAST_LOG_PROB)
+        rewards = self.rewards(photos, features, words) - self.config.entropy * log_probs
+        return words.reshape(-1, self._steps), rewards

@@ -18,7 +18,11 @@ _PENALTY = 2.0
 
 
 class SyntheticFeatures:
-    """Draws features for the groups of a data set's `text`."""
+    """Draws features for the groups of a data set's `text`.
+
+    Attributes:
+      spread: The noise's covariance is `spread.T @ spread`.
+    """
 
     def __init__(self, dataset: Dataset) -> None:
         self._text = dataset.text
@@ -27,8 +31,8 @@ class SyntheticFeatures:
     def __call__(self, groups: np.ndarray, seed: Sequence[int]) -> np.ndarray:
         """[groups, width]. What is drawn depends on the seed and the group alone."""
         random = [np.random.default_rng([*seed, group]) for group in groups]
-        noise = np.array([r.standard_normal(len(self._spread), np.float32) for r in random])
-        return self.predict([self._text[group] for group in groups]) + noise @ self._spread
+        noise = np.array([r.standard_normal(len(self.spread), np.float32) for r in random])
+        return self.predict([self._text[group] for group in groups]) + noise @ self.spread
 
     def predict(self, captions: Sequence[Sequence[str]]) -> np.ndarray:
         """The features to expect for each photo's tokenized captions."""
@@ -44,7 +48,8 @@ class SyntheticFeatures:
             max_features=_MOST_STEMS,
             dtype=np.float32,
         )
-        most = max(map(len, dataset.text))  # A lone sentence says less than five captions do.
+        # A lone sentence says less than five captions do.
+        most = max(map(len, dataset.text), default=None)
         words = self._tfidf.fit_transform([photo.tokens[:most] for photo in photos])
         features, usual = dataset.features_of(photos), np.asarray(words.mean(axis=0))[0]
         mean = features.mean(axis=0)
@@ -58,4 +63,4 @@ class SyntheticFeatures:
         leverage += usual @ inverse @ usual + 1 / (len(photos) + 1)
         residuals = (features - words @ self._kernel - self._offset) / (1 - leverage[:, None])
         triangle = np.asarray(np.linalg.qr(residuals, mode="r"), np.float32)
-        self._spread = triangle / len(photos) ** 0.5
+        self.spread = triangle / len(photos) ** 0.5
