@@ -13,7 +13,7 @@ from tpgn_tf.naming.text_vectors import noun_vectors
 
 # The cosines that the first three cues must pass.
 PERSON, SEVERAL, CLOSE = -0.008, -0.015, 0.015
-CLEAR_COLOUR = 0.015  # By which the best colour must beat the next.
+CLEAR_COLOUR = 0.022  # By which the best colour must beat the next.
 EXPLAINED = 0.5  # How much of a photo's likeness to the thing is taken out, to judge its setting.
 
 

@@ -31,10 +31,10 @@ from tpgn_tf.vision import catalogue
 
 # A noun is named if its score beats the plain caption's best by this margin. The margin is wider
 # for a caption of full confidence, and narrower for a noun with all of the tags' softmax.
-MARGIN, PER_CONFIDENCE, PER_SHARE = 0.03, 0.08, -0.02
+MARGIN, PER_CONFIDENCE, PER_SHARE = 0.04, 0.06, -0.02
 MIN_SHARE = 0.1  # Below it, the best noun is a guess.
 # A caption below this confidence is also written again if it has a thing beyond so many best tags.
-DOUBTFUL, SEEN = 0.4, 80
+DOUBTFUL, SEEN = 0.25, 150
 SCENE_COST = 0.02  # A thing is named before its scene, which plain captions mostly have right.
 
 _SHAPES = (RolePattern, TagPattern, Derivation)

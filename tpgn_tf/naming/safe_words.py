@@ -77,6 +77,7 @@ class Grammar:
             self.class_of[mask(members)] = place
         self.after = np.array([mask(following) for _, following in _GRAMMAR.values()])
         self.articles = lexicon.articles[:size]
+        self.has_openings = all(word in lexicon.vocabulary for word in ("picture", "view", "of"))
         self.people, self.settings = mask(kinds.PEOPLE), mask(list(SETTINGS))
         self.links = np.array([mask(link) for link in _LINKS])
         self.link_of = np.argmax(self.links, 0).astype(np.int32)
@@ -204,13 +205,14 @@ class SafeWords(LogitsProcessor):
         fits |= (state == _CLASS["modifier"]) & (tf.gather(mask(kinds.COLOURS), last) == is_one)
         thing_is_next = thing_is_due & fits & (state < _CLASS["age"])
         # "a scooter" is no sentence: a link leads to the thing, or from it.
-        thing_is_next &= (link > 0) | tf.reduce_any(nouns & grammar.settings & ~mask("hand"), 1)
+        is_sentence = (link > 0) | (not grammar.has_openings)
+        thing_is_next &= is_sentence | tf.reduce_any(nouns & grammar.settings & ~mask("hand"), 1)
         after_a = tf.gather(mask("a an"), last)
         is_subject = (state == _CLASS["thing"]) & (written(grammar.people)[:, 0] == 0)
         can_go_on = is_subject & tf.reduce_any(nouns, 1)
         allowed = (
             mask("a an the up") & safe
-            | mask("</s>") & (~unnamed & (link > 0))[:, None]
+            | mask("</s>") & (~unnamed & is_sentence)[:, None]
             | mask(f"close view picture {kinds.NUMBERS} {kinds.AGES}") & safe & (link == 0)[:, None]
             | mask(kinds.COLOURS) & safe & (thing_is_due & is_one & after_a)[:, None]
             | mask("standing sitting walking") & safe & (state == _CLASS["person"])[:, None]
