@@ -22,6 +22,7 @@ from tpgn_tf.naming import nouns as nouns_module
 from tpgn_tf.naming.decoder import NamingDecoder
 from tpgn_tf.naming.nouns import Nouns
 from tpgn_tf.naming.text_vectors import noun_vectors
+from tpgn_tf.text import tagger
 
 import tensorflow as tf  # isort: skip
 
@@ -84,6 +85,14 @@ def test_things_are_named_with_the_right_article_and_read_back_as_written(name):
 def test_a_pattern_is_followed_and_the_thing_still_named():
     caption = load(RRNN).caption(photo_of("otter"), pattern="DET ADJ NOUN VERB ADP DET NOUN")
     assert len(caption.words) == 7 and "otter" in (caption.words[2], caption.words[6])
+
+
+def test_the_default_model_follows_the_rarer_tags_too():
+    photos = np.array([photo_of(name, name) for name in ("bus", "cat", "pizza", "horse", "train")])
+    pattern = "NUM ADJ NOUN CCONJ DET ADJ NOUN"
+    captions = load(TPGN).caption_features(photos, pattern=pattern, naming=False)
+    hits = np.array([tagger.tag(best.words) for [best] in captions]) == pattern.split()
+    assert hits.mean(axis=0).min() >= 0.6
 
 
 def test_a_pattern_does_not_decide_whether_a_thing_is_named():

@@ -1,3 +1,5 @@
+import dataclasses
+
 import hypothesis.strategies as st
 import numpy as np
 import pytest
@@ -89,6 +91,19 @@ def test_u_picks_the_class_after_training_and_still_after_fine_tuning(data, trai
     tuned = storage.load(tmp_path)
     assert best["epoch"] and best["train_interchange"] > 0 and followed(tuned, features) > 0.9
     assert tuned.roles.names[tuned.roles.of_word[-1]] == "NOUN"
+
+
+def test_fitting_finds_each_class_its_u_from_a_poor_start(data, trained):
+    model = storage.load(trained("tpgn", **tiny.ROLES))
+    roles, features = model.roles, data.features_of(data.photos)
+    examples = model.examples(data.features, data.split("train"))
+    words = model.teacher_force(examples.batch(np.arange(len(examples))))["words"]
+    poor = np.tile(roles.vectors[roles.names.index("NOUN")], (len(roles.names), 1))
+    model.roles = dataclasses.replace(roles, vectors=poor)
+    assert followed(model, features) < 0.5
+    fitted = interchange.fit_vectors(model, tf.constant(poor), words.values["S"], words.targets)
+    model.roles = dataclasses.replace(roles, vectors=fitted.numpy())
+    assert followed(model, features) > 0.9
 
 
 def test_a_verb_that_stands_where_nouns_do_is_a_noun():

@@ -16,7 +16,7 @@ from tpgn_tf.text.vocabulary import END
 
 
 class RolePattern(LogitsProcessor):
-    """Unbinds each word with the mean u of the class that is asked for.
+    """Unbinds each word with the u of the class that is asked for.
 
     No word is masked. The end token alone is: it comes after the pattern's last word, with the
     model's own probability, so that the beam prefers a whole sentence.

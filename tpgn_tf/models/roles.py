@@ -18,7 +18,7 @@ class Roles:
     """The roles by which a pattern steers a caption.
 
     Attributes:
-      vectors: The mean u with which each class's words are unbound, [classes, width].
+      vectors: The u that asks for a word of each class, [classes, width].
       patterns: The commonest patterns of the validation captions, as "DET NOUN VERB".
     """
 
@@ -44,7 +44,7 @@ class Roles:
         unbinding: np.ndarray,
         sentences: Iterable[np.ndarray],
     ) -> "Roles":
-        """Takes the vectors from words and their u, and the patterns from sentences of word ids.
+        """Takes each class's mean u from words and their u, and patterns from sentences of ids.
 
         A class that none of the words is in gets the mean of them all.
         """

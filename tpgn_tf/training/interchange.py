@@ -20,6 +20,7 @@ from tpgn_tf.models.role_captioner import RoleCaptioner
 
 _ONE_IN = 3
 _WITHIN_CLASS = 1 / 3
+_FIT_STEPS, _FIT_WORDS, _FIT_RATE = 60, 24, 0.05  # Words for each class in a step; of u's spread.
 
 
 class Donors(NamedTuple):
@@ -32,23 +33,44 @@ class Donors(NamedTuple):
 
 def loss(model: RoleCaptioner, prediction: Prediction, seed: Any) -> tf.Tensor:
     """The loss of each edited word, times the number of words that it stands for."""
-    assert model.spec.word_classes is not None
-    of_word = tf.constant(list(model.spec.word_classes.of_word))
-    classes = tf.gather(of_word, prediction.targets)
+    classes = tf.gather(_of_word(model), prediction.targets)
     donors = draw(classes, seed)
     content = tf.gather(prediction.values["S"], donors.words)
+    any_u, same_u = (tf.gather(prediction.values["u"], donor) for donor in donors[1:])
+    wrong_class = _wrong_class(model, content, any_u, tf.gather(classes, donors.any_class))
+    wrong_word = _wrong_word(model, content, same_u, tf.gather(prediction.targets, donors.words))
+    return _ONE_IN * (wrong_class + _WITHIN_CLASS * wrong_word)
 
-    def unbind(donor: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        """The logits with the donors' u, and which of them are in the donors' classes."""
-        logits = model.readout(model.emit(content, tf.gather(prediction.values["u"], donor)))
-        return logits, of_word == tf.gather(classes, donor)[:, None]
 
-    logits, wanted = unbind(donors.any_class)
-    wrong_class = _minus_log_share(logits, wanted)
-    logits, wanted = unbind(donors.same_class)
-    targets = tf.gather(prediction.targets, donors.words)
-    within = Prediction(tf.where(wanted, logits, logits.dtype.min), targets, donors.words)
-    return _ONE_IN * (wrong_class + _WITHIN_CLASS * within.cross_entropy().values)
+def fit_vectors(model: RoleCaptioner, vectors: Any, content: Any, words: Any) -> tf.Tensor:
+    """Lowers the same loss for one u of each class, from `vectors`, on these words and their S.
+
+    The mean u of a class's words is only a start. A model chooses u before it sees the word, so one
+    that seldom writes adjectives meets most of them with a noun's u. In graph operations.
+    """
+    classes, count = tf.gather(_of_word(model), words), vectors.shape[0]
+    members = tf.where(classes == tf.range(count)[:, None], 0.0, -1e9)
+    asked = tf.repeat(tf.range(count), _FIT_WORDS)
+    rate = _FIT_RATE * tf.math.reduce_std(vectors)
+
+    def adam(step: tf.Tensor, vectors: tf.Tensor, mean: tf.Tensor, square: tf.Tensor) -> Any:
+        anyone = tf.random.stateless_uniform(asked.shape, [step, 0], 0, tf.size(words), tf.int32)
+        alike = tf.reshape(tf.random.stateless_categorical(members, _FIT_WORDS, [step, 1]), [-1])
+        with tf.GradientTape() as tape:
+            tape.watch(vectors)
+            u = tf.gather(vectors, asked)
+            wrong_class = _wrong_class(model, tf.gather(content, anyone), u, asked)
+            wrong_word = _wrong_word(model, tf.gather(content, alike), u, tf.gather(words, alike))
+            has_words = tf.gather(classes, alike) == asked
+            total = tf.reduce_sum(wrong_class + tf.where(has_words, _WITHIN_CLASS * wrong_word, 0))
+        gradient = tf.convert_to_tensor(tape.gradient(total, vectors))
+        mean, square = 0.9 * mean + 0.1 * gradient, square + tf.square(gradient)
+        steps = tf.cast(step + 1, tf.float32)
+        change = mean / (1 - 0.9**steps) / (tf.sqrt(square / steps) + 1e-8)
+        return step + 1, vectors - rate * change, mean, square
+
+    start = tf.constant(0), vectors, tf.zeros_like(vectors), tf.zeros_like(vectors)
+    return tf.while_loop(lambda step, *_: step < _FIT_STEPS, adam, start)[1]
 
 
 def draw(classes: tf.Tensor, seed: Any) -> Donors:
@@ -66,8 +88,27 @@ def draw(classes: tf.Tensor, seed: Any) -> Donors:
     return Donors(*(tf.boolean_mask(indices, chosen) for indices in (words, anyone, alike)))
 
 
-def _minus_log_share(logits: tf.Tensor, wanted: tf.Tensor) -> tf.Tensor:
-    """-log of the softmax's mass on the wanted entries of each row."""
+def _wrong_class(model: RoleCaptioner, content: Any, u: Any, classes: Any) -> tf.Tensor:
+    """-log of the softmax's mass on each row's class."""
+    logits, wanted = model.readout(model.emit(content, u)), _members(model, classes)
     odds = tf.exp(logits - tf.stop_gradient(tf.reduce_max(logits, 1, keepdims=True)))
     inside = tf.reduce_sum(tf.where(wanted, odds, 0.0), 1) + 1e-30
     return tf.math.log(tf.reduce_sum(odds, 1)) - tf.math.log(inside)
+
+
+def _wrong_word(model: RoleCaptioner, content: Any, u: Any, words: Any) -> tf.Tensor:
+    """The cross-entropy of each row's word, among the words of its class."""
+    logits = model.readout(model.emit(content, u))
+    wanted = _members(model, tf.gather(_of_word(model), words))
+    within = Prediction(tf.where(wanted, logits, logits.dtype.min), words, tf.range(tf.size(words)))
+    return within.cross_entropy().values
+
+
+def _members(model: RoleCaptioner, classes: Any) -> tf.Tensor:
+    """[rows, vocabulary]."""
+    return _of_word(model) == classes[:, None]
+
+
+def _of_word(model: RoleCaptioner) -> tf.Tensor:
+    assert model.spec.word_classes is not None
+    return tf.constant(list(model.spec.word_classes.of_word))

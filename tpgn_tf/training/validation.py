@@ -1,5 +1,6 @@
 """Judges a model on the validation split, and fits its confidence and its roles."""
 
+import dataclasses
 import functools
 
 import numpy as np
@@ -14,8 +15,10 @@ from tpgn_tf.evaluation.likelihood import Likelihood
 from tpgn_tf.models.base import SentenceModel
 from tpgn_tf.models.confidence import Confidence
 from tpgn_tf.models.examples import Examples, batch_signature
+from tpgn_tf.models.role_captioner import RoleCaptioner
 from tpgn_tf.models.roles import Roles
 from tpgn_tf.results import Caption
+from tpgn_tf.training import interchange
 
 _ROLE_CAPTIONS, _BATCH_SIZE = 2048, 256
 
@@ -86,15 +89,22 @@ class Validator:
         chosen = np.random.default_rng(0).permutation(np.flatnonzero(seen.has_photo))
         batches = order.by_length(seen.words.lengths, _BATCH_SIZE, chosen[:_ROLE_CAPTIONS])
         parts = [self._unbind(seen.batch(batch)) for batch in batches]
-        targets, unbinding = map(np.concatenate, zip(*parts, strict=True))
+        targets, unbinding, content = map(np.concatenate, zip(*parts, strict=True))
         assert classes is not None
-        return Roles.fit(classes, targets, unbinding, np.split(words.values, words.starts[1:]))
+        roles = Roles.fit(classes, targets, unbinding, np.split(words.values, words.starts[1:]))
+        vectors = self._fit_vectors(roles.vectors, content, targets).numpy()
+        return dataclasses.replace(roles, vectors=vectors)
 
     @functools.cached_property
     def _unbind(self) -> tf.types.experimental.PolymorphicFunction:
-        def words_and_u(batch: dict[str, tf.Tensor]) -> tuple[tf.Tensor, tf.Tensor]:
+        def words_u_and_content(batch: dict[str, tf.Tensor]) -> tuple[tf.Tensor, ...]:
             prediction = self.model.teacher_force(batch)["words"]
-            return prediction.targets, prediction.values["u"]
+            return prediction.targets, prediction.values["u"], prediction.values["S"]
 
         signature = [batch_signature(self._examples.batch(np.arange(1)))]
-        return tf.function(words_and_u, input_signature=signature, autograph=False)
+        return tf.function(words_u_and_content, input_signature=signature, autograph=False)
+
+    @functools.cached_property
+    def _fit_vectors(self) -> tf.types.experimental.PolymorphicFunction:
+        assert isinstance(self.model, RoleCaptioner)
+        return tf.function(functools.partial(interchange.fit_vectors, self.model), autograph=False)
