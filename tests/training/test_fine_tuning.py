@@ -9,6 +9,7 @@ from tpgn_tf import TpgnError
 from tpgn_tf.data.dataset import Dataset
 from tpgn_tf.decoding.decoder import Decoder
 from tpgn_tf.models import storage, weights
+from tpgn_tf.training.replay import ReplayBuffer
 from tpgn_tf.training.run import Run
 
 FINE_TUNE = {"validate_start": True, "new_word_count": 2, "rehearsal": 1.0, "batch_size": 16}
@@ -32,6 +33,14 @@ def test_a_new_word_is_said_of_its_kind_alone(renamed, trained, tmp_path, capsys
     photos = renamed.split("test")
     captions = tpgn_tf.load(tmp_path).caption_features(renamed.features_of(photos))
     assert ["katze" in c[0].words for c in captions] == ["katze" in p.tokens[0] for p in photos]
+
+
+def test_replay_does_not_teach_the_old_word_for_a_new_one(renamed, trained, tmp_path):
+    parent = trained("tpgn")
+    tpgn_tf.train(renamed.folder, tmp_path, init_from=parent, epochs=1, **FINE_TUNE)
+    whole, kept = ReplayBuffer.of(storage.load(parent), renamed), ReplayBuffer.read(tmp_path)
+    cats, dogs = ([sum(x in t for t in b.tokens) for b in (whole, kept)] for x in ("cat", "dog"))
+    assert cats[1] < cats[0] / 2 and dogs[1] == dogs[0] > 0
 
 
 def test_a_run_that_only_does_harm_ends_with_its_start(data, trained, tmp_path):

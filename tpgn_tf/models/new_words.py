@@ -16,7 +16,7 @@ from tpgn_tf.models.examples import Examples
 from tpgn_tf.models.word_captioner import WordCaptioner
 from tpgn_tf.text.vocabulary import PAD, UNKNOWN
 
-_LEAN = 0.2  # As a share of the usual length of a row.
+_LEAN = 0.1  # As a share of the usual length of a row.
 _SHARPNESS = 2  # The blend's weights are the probabilities, to this power.
 _SCALING_STEPS = 20
 # These bound the time and the memory on a large data set.

@@ -106,7 +106,9 @@ def _batches(
     if run.history.step:
         buffer = ReplayBuffer.read(run.folder)
     else:
-        buffer = ReplayBuffer.of(storage.load(run.init_from), dataset)
+        parent = storage.load(run.init_from)
+        buffer = ReplayBuffer.of(parent, dataset)
+        buffer = buffer.sparing_new_words(model, len(parent.spec.vocabulary))
         if chief:
             buffer.write(run.folder)
     both = buffer.examples_after(dataset, model)

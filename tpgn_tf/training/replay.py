@@ -47,6 +47,19 @@ class ReplayBuffer:
         captions = Decoder(parent).best(features.astype(np.float32))
         return cls(features, [" ".join(c.words) for c in captions], [c.tree for c in captions])
 
+    def sparing_new_words(self, model: SentenceModel, known: int) -> "ReplayBuffer":
+        """Without the photos to which `model` gives a word after its first `known` tokens.
+
+        Their old captions would teach it to drop that word again.
+        """
+        new = set(model.spec.vocabulary.tokens[known:])
+        if not (new and isinstance(model, Captioner)):
+            return self
+        captions = Decoder(model).best(self.features.astype(np.float32))
+        kept = [row for row, caption in enumerate(captions) if new.isdisjoint(caption.words)]
+        tokens, trees = ([values[row] for row in kept] for values in (self.tokens, self.trees))
+        return ReplayBuffer(self.features[kept], tokens, trees)
+
     @classmethod
     def read(cls, run_dir: Path) -> "ReplayBuffer":
         content, arrays = storage.read_archive(run_dir / FILE, FORMAT)
