@@ -208,6 +208,7 @@ class SafeWords(LogitsProcessor):
         is_sentence = (link > 0) | (not grammar.has_openings)
         thing_is_next &= is_sentence | tf.reduce_any(nouns & grammar.settings & ~mask("hand"), 1)
         after_a = tf.gather(mask("a an"), last)
+        takes_no_a = mask(kinds.NO_ARTICLE) & after_a[:, None]
         is_subject = (state == _CLASS["thing"]) & (written(grammar.people)[:, 0] == 0)
         can_go_on = is_subject & tf.reduce_any(nouns, 1)
         allowed = (
@@ -218,9 +219,7 @@ class SafeWords(LogitsProcessor):
             | mask("standing sitting walking") & safe & (state == _CLASS["person"])[:, None]
             | tf.gather(grammar.verbs_of_kind, kind) & can_go_on[:, None]
             | _any_of(open_links, grammar.links) & safe
-            | tf.gather(grammar.leads_to, link)
-            & nouns
-            & ~(mask(kinds.NO_ARTICLE) & after_a[:, None])
+            | tf.gather(grammar.leads_to, link) & nouns & ~takes_no_a
         )
         allowed &= ~after_a[:, None] | (grammar.articles == last[:, None])
         allowed = tf.where(
