@@ -57,7 +57,7 @@ class ReplayBuffer:
             return self
         captions = Decoder(model).best(self.features.astype(np.float32))
         kept = [row for row, caption in enumerate(captions) if new.isdisjoint(caption.words)]
-        tokens, trees = ([values[row] for row in kept] for values in (self.tokens, self.trees))
+        tokens, trees = [self.tokens[row] for row in kept], [self.trees[row] for row in kept]
         return ReplayBuffer(self.features[kept], tokens, trees)
 
     @classmethod
