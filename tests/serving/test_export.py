@@ -363,9 +363,9 @@ def test_the_cpp_loader_answers_with_xla_off(architecture, exported, loader, tmp
 def test_the_bundled_models_export_agrees_on_real_photos(real_data, loader, tpgn, tmp_path):
     assert tpgn("export", cwd=tmp_path).stdout == "saved_models/coco_tpgn_siglip/1\n"
     version, model = tmp_path / "saved_models/coco_tpgn_siglip/1", tpgn_tf.load(precision="float32")
-    photos = find_photos([real_data / "coco_sample" / "images"])[:32]
+    photos = find_photos([real_data / "coco_sample" / "images"])
     features = model.features(photos)
     want = [best.text for [best] in model.caption_features(features)]
     agree = [got == text for (got, _), text in zip(loader(version, photos), want, strict=True)]
-    assert len(agree) == 32 and sum(agree) >= 30
+    assert len(agree) == 80 and sum(agree) >= 78
     assert Session(version)(features, "from_features")["caption"] == want
